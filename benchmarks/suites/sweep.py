@@ -9,6 +9,7 @@ from ..case import DTYPES, LAYOUTS, LINEAR_MODES, Case
 from ..contest import Settings
 
 ELEMENTS = (1e3, 8e6)  # in the larger of input and output
+SCALE_FACTOR_SHARE = 0.3
 CHANNELS = (1, 1, 2, 3, 3, 3, 4, 5, 6, 7, 8, 12, 16, 19, 21, 32, 48, 64, 100, 128, 256, 512)
 
 
@@ -33,8 +34,13 @@ def random_case(rng: random.Random) -> Case:
         size = [max(1, round(n * ratio)) for n, ratio in zip(lengths, ratios, strict=True)]
         if batch * channels * max(math.prod(lengths), math.prod(size)) <= ELEMENTS[1]:
             break
+    target: dict[str, Any] = {"size": size}
+    if rng.random() < SCALE_FACTOR_SHARE:
+        # At least one output, which a small ratio on a short axis would round away.
+        scales = [float(r) if n * r >= 1 else 1.5 / n for n, r in zip(lengths, ratios, strict=True)]
+        target = {"scale_factor": scales}
     name = f"{kwargs['mode']}{'_aa' * ('antialias' in kwargs)}_{axes}d_{dtype}_{layout}"
-    return Case(name, [batch, channels, *lengths], {"size": size, **kwargs}, dtype, layout)
+    return Case(name, [batch, channels, *lengths], target | kwargs, dtype, layout)
 
 
 def _random_mode(rng: random.Random, axes: int) -> dict[str, Any]:

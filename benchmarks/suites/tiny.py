@@ -14,6 +14,7 @@ from ..case import IMPLEMENTATIONS, Case
 from ..contest import OURS, TORCH, Contest, Settings, patched
 
 SIZES_PER_CYCLE = 400  # far more than a cache of plans would hold
+REPEATS = 50  # so that the loop's own cost is as small a share as with changing sizes
 IMAGE = (1, 3, 8, 8)
 CASES = [
     Case("nearest", IMAGE, {"mode": "nearest"}),
@@ -27,13 +28,22 @@ CASES = [
     Case("bicubic_aa", IMAGE, {"mode": "bicubic", "antialias": True}),
     Case("lanczos", IMAGE, {"mode": "lanczos", "antialias": True}),
 ]
+# torch's quickest calls: it copies or blends whole pixels, with no tables to set up.
+INTERLEAVED_CASES = [
+    Case(f"{mode}_channels_last", shape, {"mode": mode}, layout="channels_last")
+    for mode, shape in [
+        ("nearest", (1, 16, 4, 4)),
+        ("bilinear", (1, 16, 4, 4)),
+        ("trilinear", (1, 16, 2, 2, 2)),
+    ]
+]
 
 
 @dataclass(frozen=True)
 class Tiny:
     name: str
     case: Case
-    sizes: Sequence[tuple[int, ...]]
+    targets: Sequence[tuple[tuple[int, ...] | None, float | None]]  # size, scale factor
 
     @property
     def arguments(self) -> str:
@@ -43,36 +53,38 @@ class Tiny:
         x = self.case.make_input(settings.device)
         calls = {name: partial(f, **self.case.kwargs) for name, f in IMPLEMENTATIONS.items()}
         gradients = []
-        for size in self.sizes:
-            kwargs = self.case.kwargs | {"size": size}
+        for size, scale in self.targets:
+            kwargs = self.case.kwargs | {"size": size, "scale_factor": scale}
             stock = Case(self.name, x.shape, kwargs).run_torch(x)
             if settings.check:
-                check.forward(calls[OURS](x, size), stock, x, kwargs)
+                check.forward(calls[OURS](x, size, scale), stock, x, kwargs)
             gradients.append(torch.rand_like(stock))
 
         def forward(interpolate: Callable[..., Tensor], x: Tensor) -> None:
-            for size in self.sizes:
-                interpolate(x, size)
+            for size, scale in self.targets:
+                interpolate(x, size, scale)
 
         def both_ways(interpolate: Callable[..., Tensor], x: Tensor) -> None:
-            for size, gradient in zip(self.sizes, gradients, strict=True):
-                torch.autograd.grad(interpolate(x, size), x, gradient)
+            for (size, scale), gradient in zip(self.targets, gradients, strict=True):
+                torch.autograd.grad(interpolate(x, size, scale), x, gradient)
 
         leaf = x.clone().requires_grad_()
         phases = [("forward", forward, x), ("record", forward, leaf), ("fwd+bwd", both_ways, leaf)]
         for phase, loop, source in phases:
             loops = {name: partial(loop, call, source) for name, call in calls.items()}
-            yield Contest(phase, {**loops}, len(self.sizes))
+            yield Contest(phase, {**loops}, len(self.targets))
         stock_loop = partial(forward, calls[TORCH], x)
         contenders = {TORCH: stock_loop, OURS: partial(patched, stock_loop)}
-        yield Contest("patched", {**contenders}, len(self.sizes))
+        yield Contest("patched", {**contenders}, len(self.targets))
 
 
 def benchmarks(settings: Settings) -> Iterator[Tiny]:
-    for case in CASES:
+    for case in CASES + INTERLEAVED_CASES:
         lengths = case.shape[2:]
-        # Repeated, so that the loop's own cost is as small a share as with changing sizes.
-        yield Tiny(case.name, case, [tuple(2 * length for length in lengths)] * 50)
+        yield Tiny(case.name, case, [(tuple(2 * length for length in lengths), None)] * REPEATS)
+        if case in INTERLEAVED_CASES:
+            yield Tiny(f"{case.name}_scale_factor", case, [(None, 2.0)] * REPEATS)
+            continue
         choices = range(3, 3 + math.ceil(SIZES_PER_CYCLE ** (1 / len(lengths))))
-        sizes = list(itertools.product(choices, repeat=len(lengths)))
-        yield Tiny(f"{case.name}_new_size", case, sizes)
+        sizes = itertools.product(choices, repeat=len(lengths))
+        yield Tiny(f"{case.name}_new_size", case, [(size, None) for size in sizes])
