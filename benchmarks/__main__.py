@@ -85,9 +85,8 @@ def run_suite(
                     contest.contenders, seconds, settings.device, separate_pools=has_peers
                 )
                 times = {name: time / contest.resizes_per_call for name, time in times.items()}
-                run.rows.append(
-                    Row(suite, benchmark.name, contest.phase, benchmark.arguments, times)
-                )
+                labels = suite, benchmark.name, contest.phase, benchmark.arguments
+                run.rows.append(Row(*labels, times, contest.footprint))
                 table.show(number, tables.row_line(run.rows[-1]))
         except Unsupported as refusal:
             table.show_message(number, benchmark.name, f"skipped, torch refuses: {refusal}")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from . import tables
-from .results import Run
+from .results import Run, against_torch
 
 # Rows are printed as they finish, so the widths cannot come from the data.
 COLUMN_FORMATS = {
-    "phase": "<8",
+    "phase": "<12",
     "torch": ">10",
     "ours": ">10",
     "speed-up": ">8",
@@ -43,13 +43,15 @@ class LiveTable:
 
 
 def show_summary(run: Run) -> None:
+    has_many = len(against_torch(run.rows)) > tables.WORST_ROWS
     sections = {
-        "Worst rows": tables.worst_lines(run.rows) if len(run.rows) > tables.WORST_ROWS else [],
+        "Worst rows": tables.worst_lines(run.rows) if has_many else [],
+        "From the usual size to ten times the elements": tables.scaling_lines(run.rows),
         "Geometric means against the peers": tables.peer_lines(run.rows),
         "Geometric means against torch": tables.summary_lines(run.rows),
     }
     for title, lines in sections.items():
         if lines:
-            print(f"\n{title}\n{tabulate(lines, headers='keys')}")
+            print(f"\n{title}\n{tabulate(lines, headers='keys', disable_numparse=True)}")
     if run.failures:
         print("\nFAILED", *run.failures, sep="\n  ")

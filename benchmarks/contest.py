@@ -11,6 +11,7 @@ Result = TypeVar("Result")
 
 # Contenders with a column of their own. Any other name is a peer.
 TORCH, OURS, LIMIT = "torch", "ours", "limit"
+TENFOLD = " x10"  # ends the phase of a call with ten times the usual elements
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,20 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Footprint:
+    lengths: str
+    data_bytes: int  # input plus output
+    extra_bytes: int  # the peak beyond those
+
+
+@dataclass(frozen=True)
 class Contest:
     """Calls that do the same work, to be timed against each other: one row of results."""
 
     phase: str  # such as "forward"; means are taken per suite and phase
     contenders: dict[str, Call]
     resizes_per_call: int = 1
+    footprint: Footprint | None = None
 
 
 def patched(call: Callable[[], Result]) -> Result:

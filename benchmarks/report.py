@@ -3,6 +3,7 @@
 Each table sits between `<!-- benchmark: NAME -->` and `<!-- end benchmark -->`, where NAME is
   summary      geometric means, for every file
   peers        geometric means against each peer, for every file that timed peers
+  scaling      that suite, a line per case: time per byte, its growth, and extra memory
   SUITE        every row of that suite, from the first file that has it
   SUITE worst  its ten worst rows, each with the arguments that run it
 The chart shows the `models` suite.
@@ -30,7 +31,7 @@ def first_with(suite: str, runs: Sequence[Run]) -> tuple[Run, list[Row]]:
 
 
 def markdown(lines: Sequence[tables.Line]) -> str:
-    return tabulate(lines, headers="keys", tablefmt="github")
+    return tabulate(lines, headers="keys", tablefmt="github", disable_numparse=True)
 
 
 def section(name: str, runs: Sequence[Run]) -> str:
@@ -44,7 +45,10 @@ def section(name: str, runs: Sequence[Run]) -> str:
             raise LookupError(f"none of the files has rows for {name!r}")
         return markdown(lines)
     run, rows = first_with(name.removesuffix(" worst"), runs)
-    lines = tables.worst_lines(rows) if name.endswith(" worst") else [*map(tables.row_line, rows)]
+    if name.endswith(" worst"):
+        lines = tables.worst_lines(rows)
+    else:
+        lines = tables.scaling_lines(rows) or [*map(tables.row_line, rows)]
     return f"{run.environment}:\n\n{markdown(lines)}"
 
 

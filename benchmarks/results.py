@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from .contest import LIMIT, OURS, TORCH
+from .contest import LIMIT, OURS, TORCH, Footprint
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Row:
     phase: str
     arguments: str
     seconds: dict[str, float]
+    footprint: Footprint | None = None
 
     def speedup_over(self, contender: str) -> float:
         return self.seconds[contender] / self.seconds[OURS]
@@ -77,8 +78,15 @@ class Run:
     @classmethod
     def load(cls, path: Path) -> "Run":
         saved = json.loads(path.read_text())
+        for row in saved["rows"]:
+            if row.get("footprint"):
+                row["footprint"] = Footprint(**row["footprint"])
         rows = [Row(**row) for row in saved["rows"]]
         return cls(Environment(**saved["environment"]), saved["seed"], rows, saved["failures"])
+
+
+def against_torch(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if TORCH in row.seconds]
 
 
 def by_suite_and_phase(rows: Iterable[Row]) -> dict[tuple[str, str], list[Row]]:
