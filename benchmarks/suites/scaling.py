@@ -43,6 +43,9 @@ CASES = [
     interleaved("uint8_to_2x2", (1, 3, *SQUARE[2:]), (2, 2), "lanczos_aa", dtype="uint8"),
     case("row_to_column", (1, 1, 1, 100_000), (100_000, 1), "linear"),
     case("column_to_row", (1, 1, 100_000, 1), (1, 100_000), "bicubic_aa"),
+    # Fixed point must go from the last axis to the first, even where that enlarges first.
+    case("uint8_column_to_row", (1, 1, 4000, 2), (2, 4000), "linear_aa", dtype="uint8"),
+    case("uint8_column_to_plane", (1, 1, 100, 2, 2), (2, 200, 200), "linear_aa", dtype="uint8"),
     case("thin", (1, 3, 100_000, 2), (150_000, 3), "bicubic"),
     case("down_1000x", (1, 4, 1, 250_000), (1, 250), "lanczos_aa"),
     interleaved("down_1000x_interleaved", (1, 4, 250_000), (250,), "area"),
