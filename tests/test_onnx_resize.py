@@ -107,6 +107,38 @@ def test_random_calls_agree_with_onnx_runtime(filter, coordinates, device):
         compare(x, inputs, attributes | policy)
 
 
+CROP = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 99.0}
+
+
+@pytest.mark.parametrize("antialias", [0, 1])
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("scales", [(0.5, 1.04), (1.04, 2), (0.5, 1), (1.04, 1.04)], ids=str)
+def test_an_axis_that_keeps_its_length_is_filled_as_in_onnx_runtime(
+    scales, mode, antialias, device
+):
+    attributes = CROP | {"mode": mode, "antialias": antialias, "axes": (2, 3)}
+    kept = 0 if scales[0] == 1.04 else 1
+    for length, start, end in itertools.product((6, 11, 16), (-0.3, -0.2, 0.2, 1.1), (0, 1, 1.3)):
+        roi = [0.0, 0.0, 1.0, 1.0]
+        roi[kept], roi[2 + kept] = start, end
+        x = random_tensor((1, 2, length, length), device=device)
+        compare(x, {"roi": roi, "scales": scales}, attributes)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.half, torch.uint8, torch.int32], ids=str)
+def test_the_fill_of_a_kept_axis_takes_no_gradient_and_compiles(dtype, device):
+    def crop(x):
+        return resize(x, [0, -0.3, 1, 1.3], [0.5, 1.1], mode="linear", antialias=1, **CROP)
+
+    x = torch.ones(4, 6, dtype=dtype, device=device, requires_grad=dtype.is_floating_point)
+    for run in (crop, torch.compile(crop, backend="aot_eager", fullgraph=True, dynamic=True)):
+        y = run(x)
+        assert (y.dtype, y.tolist()) == (dtype, [[99, 1, 1, 1, 1, 99]] * 2)
+        if x.requires_grad:
+            (gradient,) = torch.autograd.grad(y.sum(), x)
+            assert gradient.any(0).tolist() == [False, True, True, True, True, False]
+
+
 @pytest.mark.parametrize("coordinates", ["half_pixel", "half_pixel_symmetric", "asymmetric"])
 @pytest.mark.parametrize("nearest_mode", NEAREST_MODES)
 def test_nearest_ties_fall_as_in_onnx_runtime(nearest_mode, coordinates, device):
@@ -171,6 +203,13 @@ def test_integers_saturate(dtype, device):
     y = resize(x, [-1 / 6, 1], sizes=[8], mode="cubic", **crop).tolist()
     assert y[:4] == [info.min] * 4
     assert min(y[5:]) > 0.99 * info.max
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("value", [2**48 - 1, 2**53 + 1, 77 - 2**62])
+def test_int64_keeps_the_precision_of_float64(value, mode, device):
+    y = resize(torch.full((40, 41), value, device=device), sizes=[23, 59], mode=mode)
+    assert (y - value).abs().max() <= (0 if mode == "nearest" else abs(value) >> 49)
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])

@@ -39,6 +39,7 @@ def resize(
     """Runs a `Resize` node: its inputs in order, and its attributes by name.
 
     `roi`, `scales` and `sizes` are sequences, arrays or tensors. An empty one counts as absent.
+    Linear and cubic sum integers other than uint8 in float64, so huge ones lose their last bits.
 
     Example:
         >>> resize(torch.tensor([[1.0, 3.0]]), scales=[1, 2], mode="linear")
@@ -74,12 +75,33 @@ def resize(
         fill = _as_integer(fill, X.dtype)
 
     call = Call(dims, size, scale, call_rules, region, fill)
-    if not is_integer or filter == "nearest" or X.dtype == torch.uint8:
-        return call.run(X)
+    widens = is_integer and filter != "nearest" and X.dtype != torch.uint8
+    Y = call.run(X.double() if widens else X)
+    if antialias:
+        _fill_kept_axes(Y, shape, call)
+    if not widens:
+        return Y
     # The op filters no other integers. They are rounded as it rounds uint8.
-    sums = call.run(X.double())
-    sums = sums.add_(sums.sign(), alpha=2**-20 if filter == "linear" and not antialias else 0.5)
-    return sums.clamp_(*_limits(X.dtype)).to(X.dtype)
+    Y = Y.add_(Y.sign(), alpha=2**-20 if filter == "linear" and not antialias else 0.5)
+    return Y.clamp_(*_limits(X.dtype)).to(X.dtype)
+
+
+def _fill_kept_axes(Y: torch.Tensor, shape: torch.Size, call: Call) -> None:
+    """A scaled axis that keeps its length is copied, yet filled where `roi` leaves the input."""
+    if call.region is None or call.scale is None or Y.shape == shape:
+        return
+    for i, dim in enumerate(call.dims):
+        start, end = (_arguments.float32(bound) for bound in call.region[2 * i : 2 * i + 2])
+        is_inside = 0 <= start <= 1 and 0 <= end <= 1
+        if is_inside or call.scale[i] == 1 or call.size[i] != shape[dim] or shape[dim] < 2:
+            continue
+        last = shape[dim] - 1
+        # In float32 and in ONNX Runtime's order, which decides a sample on the very edge.
+        places = torch.arange(last + 1, dtype=torch.float32, device=Y.device)
+        places = places * (end - start) * last / last + _arguments.float32(start * last)
+        outside = (places + 0.5 < 0.5) | (places + 0.5 > last + 0.5)
+        fill = torch.full((), call.fill, dtype=torch.float64).to(Y.dtype)
+        Y.movedim(dim, -1).masked_fill_(outside, fill)
 
 
 def _choice(name: str, value: str | bytes, options: dict[str, _arguments.T]) -> _arguments.T:
