@@ -105,6 +105,8 @@ def run_process(rank, rendezvous):
     check_ddp_step()
     check_dtensors()
     dist.destroy_process_group()
+    # gloo's threads can outlive that, and abort if they free a tensor while Python shuts down.
+    os._exit(0)
 
 
 @pytest.mark.skipif(not dist.is_available(), reason="this torch has no torch.distributed")
