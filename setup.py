@@ -4,6 +4,7 @@ import copy
 import importlib.util
 import os
 import platform
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -102,6 +103,19 @@ def extensions() -> list[Extension]:
     return [extension("_C", ops, ["-O2", "-fopenmp"], []), *engines]
 
 
+def check_compiler() -> None:
+    compiler = os.environ.get("CXX", "c++")
+    advice = "Install g++, or name it in CXX."
+    try:
+        command = [*shlex.split(compiler), "-dM", "-E", "-x", "c++", os.devnull]
+        macros = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        sys.exit(f"interp_ext: the C++ compiler, {compiler}, does not run. {advice}")
+    # Its build would finish and then fail to load: it calls LLVM's OpenMP, and torch has GCC's.
+    if b"__clang__" in macros:
+        sys.exit(f"interp_ext: {compiler} is Clang, which can't use torch's threads. {advice}")
+
+
 def build_command() -> type:
     import torch
     from torch.utils.cpp_extension import BuildExtension
@@ -110,6 +124,7 @@ def build_command() -> type:
         def run(self) -> None:
             if not self.use_ninja:
                 sys.exit("interp_ext: the build needs ninja on the PATH: pip install ninja")
+            check_compiler()
             self.parallel = True
             # setuptools would keep an old module after a change of headers or torch. ninja decides.
             self.force = True

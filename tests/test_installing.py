@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from setuptools import Distribution
 
 from interp_ext import _build_check
 
@@ -51,6 +52,18 @@ def test_an_unsupported_torch_is_refused(version, run_setup, monkeypatch):
     monkeypatch.setattr(torch, "__version__", version)
     with pytest.raises(SystemExit, match="supports torch 2.11 to 2.14"):
         run_setup("bdist_wheel")
+
+
+@pytest.mark.parametrize(
+    ("compiler", "reason"),
+    [("no-such-compiler", "does not run"), ("false", "does not run"), ("echo __clang__", "Clang")],
+)
+def test_an_unusable_compiler_is_refused(compiler, reason, run_setup, monkeypatch):
+    build = run_setup("bdist_wheel")["cmdclass"]["build_ext"](Distribution())
+    build.use_ninja = True
+    monkeypatch.setenv("CXX", compiler)
+    with pytest.raises(SystemExit, match=f"{reason}.*CXX"):
+        build.run()
 
 
 @pytest.mark.parametrize(
