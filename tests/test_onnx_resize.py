@@ -118,7 +118,7 @@ def test_an_axis_that_keeps_its_length_is_filled_as_in_onnx_runtime(
 ):
     attributes = CROP | {"mode": mode, "antialias": antialias, "axes": (2, 3)}
     kept = 0 if scales[0] == 1.04 else 1
-    for length, start, end in itertools.product((6, 11, 16), (-0.3, -0.2, 0.2, 1.1), (0, 1, 1.3)):
+    for length, start, end in itertools.product((6, 11, 22), (-0.3, -0.2, 0.2, 1.1), (0, 1, 1.3)):
         roi = [0.0, 0.0, 1.0, 1.0]
         roi[kept], roi[2 + kept] = start, end
         x = random_tensor((1, 2, length, length), device=device)

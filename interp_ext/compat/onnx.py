@@ -92,8 +92,8 @@ def _fill_kept_axes(Y: torch.Tensor, shape: torch.Size, call: Call) -> None:
         return
     for i, dim in enumerate(call.dims):
         start, end = (_arguments.float32(bound) for bound in call.region[2 * i : 2 * i + 2])
-        is_inside = 0 <= start <= 1 and 0 <= end <= 1
-        if is_inside or call.scale[i] == 1 or call.size[i] != shape[dim] or shape[dim] < 2:
+        is_cropped = (start, end) != (0, 1) and call.scale[i] != 1
+        if not is_cropped or call.size[i] != shape[dim] or shape[dim] < 2:
             continue
         last = shape[dim] - 1
         # In float32 and in ONNX Runtime's order, which decides a sample on the very edge.
