@@ -188,10 +188,11 @@ class Across final : public FilterStep {
               sums[r] = add_weighted(sums[r], Vec<T>::loadu(weights + k * kLanes),
                                      select<T>(loaded, selector[k]));
             }
-            if ((kVectors == 2 || kFolds) && r % (2 / kPerLoad) == 0) lookahead.tick();
           }
+
           weights += kPerLoad * kLanes;
         }
+        lookahead.tick(kRows * (kSteps ? kSteps : leaf->steps));
         if constexpr (kFolds) {
           // As in binary counting: each trailing 1 of `i` is a finished pair.
           int level = 0;

@@ -25,10 +25,9 @@ class Blend final : public FilterStep {
     const LinesAround around(from, to, slot_);
     const Geometry geometry{to.box[slot_], from.box[slot_].first, from.stride[slot_],
                             to.stride[slot_], around.run};
-    auto kernel = context.lookahead.pace ? &Blend::blend<Length::ample, true>
-                                         : &Blend::blend<Length::ample, false>;
-    if (around.run < 4 * kLanes) kernel = &Blend::blend<Length::brief, true>;
-    if (around.run < kLanes) kernel = &Blend::blend<Length::partial, true>;
+    auto kernel = &Blend::blend<Length::ample>;
+    if (around.run < 4 * kLanes) kernel = &Blend::blend<Length::brief>;
+    if (around.run < kLanes) kernel = &Blend::blend<Length::partial>;
     around.for_each([&](const Lines& lines) {
       context.lookahead = (this->*kernel)(lines, geometry, context.lookahead);
     });
@@ -52,7 +51,7 @@ class Blend final : public FilterStep {
   // Of a run: under one vector, under four, or more.
   enum class Length { partial, brief, ample };
 
-  template <Length kLength, bool kTicks>
+  template <Length kLength>
   Lookahead blend(const Lines all, const Geometry geometry, Lookahead lookahead) const {
     // Short runs share the cost of fetching a target's taps among several lines.
     constexpr int64_t kGroup = kLength == Length::ample ? 1 : 8;
@@ -66,15 +65,15 @@ class Blend final : public FilterStep {
            ++target) {
         lines.from = from + target->first * geometry.from_stride;
         if (target->unrolled == 2) {
-          sum_runs<2, kLength, kTicks>(lines, *target, geometry, lookahead);
+          sum_runs<2, kLength>(lines, *target, geometry, lookahead);
         } else if (target->unrolled == 4) {
-          sum_runs<4, kLength, kTicks>(lines, *target, geometry, lookahead);
+          sum_runs<4, kLength>(lines, *target, geometry, lookahead);
         } else if (target->unrolled == 3) {
-          sum_runs<3, kLength, kTicks>(lines, *target, geometry, lookahead);
+          sum_runs<3, kLength>(lines, *target, geometry, lookahead);
         } else if (target->unrolled == 1) {
-          sum_runs<1, kLength, kTicks>(lines, *target, geometry, lookahead);
+          sum_runs<1, kLength>(lines, *target, geometry, lookahead);
         } else {
-          sum_runs<kAnyTaps, kLength, kTicks>(lines, *target, geometry, lookahead);
+          sum_runs<kAnyTaps, kLength>(lines, *target, geometry, lookahead);
         }
         lines.to += geometry.to_stride;
       }
@@ -82,7 +81,7 @@ class Blend final : public FilterStep {
     return lookahead;
   }
 
-  template <int kTaps, Length kLength, bool kTicks>
+  template <int kTaps, Length kLength>
   INTERP_INLINE static void sum_runs(const Lines& lines, const Target target,
                                      const Geometry& geometry, Lookahead& lookahead) {
     constexpr bool kPartial = kLength == Length::partial;
@@ -100,9 +99,10 @@ class Blend final : public FilterStep {
         for (int i = 0; i < kVectors; ++i) {
           const Vec<Sum> value = kPartial ? load<Sum>(from, run) : load<Sum>(from + i * kLanes);
           sums[i] = at::vec::fmadd(weight, value, sums[i]);
-          if (kTicks && i * kLanes * sizeof(From) % kCacheLine == 0) lookahead.tick();
         }
+        if (kTaps == kAnyTaps) lookahead.tick(kVectors);
       }
+      if (kTaps != kAnyTaps) lookahead.tick(kVectors * (kTaps + 1));
       if constexpr (kVectors > 1) {
         for (int i = 0; i < kVectors; i += 2) store(to + i * kLanes, sums[i], sums[i + 1]);
       } else {

@@ -8,6 +8,8 @@
 namespace interp_ext::cpu {
 
 constexpr int kCacheLine = 64;
+// Of a typical core, and of the cache that several share.
+constexpr int64_t kLevel2Bytes = 1 << 20, kLevel3Bytes = 24 << 20;
 // How far past the end of a row a kernel may read: a window of two vectors.
 constexpr int kOverread = 2 * kCacheLine;
 

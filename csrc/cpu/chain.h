@@ -8,6 +8,19 @@
 
 namespace interp_ext::cpu {
 
+struct Volumes {
+  double source = 1, target = 1;  // In elements.
+};
+
+inline Volumes volumes_of(const Problem& problem) {
+  Volumes volumes;
+  for (const Dim& dim : std::span(problem.dims, problem.rank)) {
+    volumes.source *= dim.source_length;
+    volumes.target *= dim.target_length;
+  }
+  return volumes;
+}
+
 struct Slot {
   int64_t source_length = 1, target_length = 1;
   int64_t source_stride = 0, target_stride = 0;  // In bytes.
@@ -28,6 +41,8 @@ struct Stage {
   double cycles;         // Estimated, for all slots in full.
   int rows_at_once = 1;  // How many lines it wants in a call.
 
+  bool pours = false;  // It then prefetches its own source, and wants whole columns.
+
   bool transposes_rows() const { return rows_at_once == kVectorBytes; }
 };
 
@@ -41,6 +56,8 @@ struct Chain {
   // and start at multiples of this many.
   int row_granule = 0;
   bool transposes = false;  // The source is strided along the innermost slot.
+  double traffic = 0;       // The bytes of the whole source and target.
+  double growth = 1;        // The target's over the source's.
   bool skips = false;       // Whole runs of the source are never read.
   int64_t scratch_budget = 32 << 10;
 };

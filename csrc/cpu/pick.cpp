@@ -12,13 +12,9 @@ class Pick : public Step {
  public:
   explicit Pick(SlotIndices indices) : indices_(std::move(indices)) {}
 
-  Box sources(const Box& targets) const final {
-    Box box = targets;
-    for (int s = 0; s < kSlots; ++s) {
-      // From 0, so that an index needs no origin.
-      if (!indices_[s].empty()) box[s] = {0, indices_[s][targets[s].end - 1] + 1};
-    }
-    return box;
+  Span sources(int slot, Span targets) const final {
+    // From 0, so that an index needs no origin.
+    return indices_[slot].empty() ? targets : Span{0, indices_[slot][targets.end - 1] + 1};
   }
 
   void run(const View& from, const View& to, Context& context) const override {

@@ -25,23 +25,13 @@ class Plan {
   void run(const void* source, void* target, const Threads& threads) const;
 
  private:
-  struct Workspace;
-
-  struct Tile {
-    View source, target;
-  };
-
-  Tile locate(const char* source, char* target, int64_t index) const;
   Slots assign_slots(const Problem& problem, bool follow_source);
-  void run_tiles(const char* source, char* target, Span tiles) const;
-  void produce(int stage, const View& source, const View& to, Workspace& workspace) const;
 
   std::vector<Dim> outer_;  // The dimensions that got no slot, innermost first, strides in bytes.
   View source_{}, target_{};
   int64_t source_offset_ = 0, target_offset_ = 0, source_bytes_ = 0;
   Chain chain_;
   Tiling tiling_;
-  bool looks_ahead_;
 };
 
 }  // namespace interp_ext::cpu

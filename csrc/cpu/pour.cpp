@@ -20,6 +20,12 @@ void for_each_tap(const Table& table, Visit visit) {
   }
 }
 
+int64_t open_sums(const Table& table) {
+  int64_t open = 0;
+  for_each_tap(table, [&](int64_t, int64_t rank, double) { open = std::max(open, rank + 1); });
+  return open;
+}
+
 // kOpen is how many sums are open at a time.
 template <class From, class Sum, int kOpen>
 class Pour final : public FilterStep {
@@ -36,14 +42,12 @@ class Pour final : public FilterStep {
   void run(const View& from, const View& to, Context& context) const override {
     const LinesAround around(from, to, slot_);
     const Span targets = to.box[slot_], sources = from.box[slot_];
-    // Fetching twice costs little from a near cache, and a low tile shares few sources.
-    if (around.run < kBlock || targets.size() < 3 || context.lookahead.pace == 0) {
-      return blend_->run(from, to, context);
-    }
-    const int64_t stride = from.stride[slot_], open_sums = round_up(around.run, kBlock) * kOpen;
+    // A low tile shares few sources.
+    if (around.run < kBlock || targets.size() < 3) return blend_->run(from, to, context);
+    const int64_t stride = from.stride[slot_], open_size = round_up(around.run, kBlock) * kOpen;
     around.for_each([&](const Lines& lines) {
       for (int64_t line = 0; line < lines.count; ++line) {
-        Sum* open = context.scratch.zeros<Sum>(open_sums);
+        Sum* open = context.scratch.zeros<Sum>(open_size);
         int64_t source = sources.first;
         // The first sources may rank behind targets of the tile before, whose sums are dropped.
         for (int64_t d = std::max<int64_t>(0, targets.first - kOpen + 1); d < targets.end; ++d) {
@@ -55,11 +59,8 @@ class Pour final : public FilterStep {
                 lines.to + line * lines.to_stride + (d - targets.first) * to.stride[slot_];
             const char* first =
                 lines.from + line * lines.from_stride + (source - sources.first) * stride;
-            context.lookahead =
-                pour({reinterpret_cast<const From*>(first), stride / int64_t{sizeof(From)}, count,
-                      around.run},
-                     weights_.data() + source * kOpen, open, closes,
-                     kept ? reinterpret_cast<Sum*>(target) : nullptr, context.lookahead);
+            pour({first, stride, count, around.run}, weights_.data() + source * kOpen, open, closes,
+                 kept ? reinterpret_cast<Sum*>(target) : nullptr);
             source += count;
           } while (source < end);
         }
@@ -69,18 +70,41 @@ class Pour final : public FilterStep {
 
  private:
   static constexpr int kLanes = Vec<Sum>::size();
-  static constexpr int kVectors = kVectorBytes == 64 || kOpen == 2 ? 4 : 2,
-                       kBlock = kVectors * kLanes;
+  static constexpr int kVectors = kVectorBytes == 64 || kOpen == 2 ? 4 : 2;
+  static constexpr int kBlock = kVectors * kLanes;
   static constexpr int64_t kStreams = 8;  // As many as the hardware prefetches well.
 
   struct Runs {
-    const From* first;
+    const char* first;
     int64_t stride, count, length;
   };
 
+  // Prefetches a block for each block that is read. Short runs are fetched some runs ahead and one
+  // after the other, which memory serves faster than the interleaved order they are read in.
+  class Scout {
+   public:
+    explicit Scout(const Runs& runs)
+        : run_bytes_(runs.length * sizeof(From)),
+          stride_(runs.stride),
+          run_(runs.first +
+               std::max(kStreams * stride_, round_up(12 << 10, std::max<int64_t>(stride_, 1)))),
+          next_(run_) {}
+
+    INTERP_INLINE void fetch_block(const char* reading) {
+      const char* block = run_bytes_ <= kShortPouredRun ? next_ : reading + 16 * kCacheLine;
+      for (int byte = 0; byte < kBytes; byte += kCacheLine) __builtin_prefetch(block + byte);
+      if ((next_ += kBytes) >= run_ + run_bytes_) next_ = run_ += stride_;
+    }
+
+   private:
+    static constexpr int kBytes = kBlock * sizeof(From);
+    const int64_t run_bytes_, stride_;
+    const char *run_, *next_;
+  };
+
   // When the oldest sum closes, it goes to `target` and the others move up a rank.
-  static Lookahead pour(const Runs runs, const Sum* weights, Sum* open, bool closes, Sum* target,
-                        Lookahead lookahead) {
+  static void pour(const Runs runs, const Sum* weights, Sum* open, bool closes, Sum* target) {
+    Scout scout(runs);
     for_each_vector<kBlock>(0, runs.length, [&](int64_t x) INTERP_LAMBDA {
       const auto kept = [&](int rank, int i) { return open + (rank * kVectors + i) * kLanes; };
       Vec<Sum> sums[kOpen][kVectors];
@@ -88,9 +112,11 @@ class Pour final : public FilterStep {
         for (int i = 0; i < kVectors; ++i) sums[rank][i] = load<Sum>(kept(rank, i));
       }
       for (int64_t k = 0; k < runs.count; ++k) {
+        const char* from = runs.first + k * runs.stride + x * sizeof(From);
+        scout.fetch_block(from);
         for (int i = 0; i < kVectors; ++i) {
-          const Vec<Sum> value = load<Sum>(runs.first + k * runs.stride + x + i * kLanes);
-          if (i * kLanes * sizeof(From) % kCacheLine == 0) lookahead.tick();
+          const Vec<Sum> value = load<Sum>(reinterpret_cast<const From*>(from) + i * kLanes);
+
           for (int rank = 0; rank < kOpen; ++rank) {
             sums[rank][i] = add_weighted(sums[rank][i], Vec<Sum>(weights[k * kOpen + rank]), value);
           }
@@ -105,7 +131,6 @@ class Pour final : public FilterStep {
       }
       open += kOpen * kBlock;
     });
-    return lookahead;
   }
 
   const StepPointer blend_;
@@ -114,15 +139,17 @@ class Pour final : public FilterStep {
 
 }  // namespace
 
-StepPointer pour_if_faster(StepPointer blend, const Table& table, int slot, Scalar from,
-                           Scalar sum) {
+bool pouring_pays(const Table& table, int64_t run, Scalar sum) {
   const double sources = table.sources().size();
-  if (sources < kPouringRatio * table.size() || table.weights.size() < 1.5 * sources) return blend;
-  int64_t open = 0;
-  for_each_tap(table, [&](int64_t, int64_t rank, double) { open = std::max(open, rank + 1); });
-  if (open > 4) return blend;
+  return run * size_of(sum) >= 4 * kVectorBytes && sources >= 3.5 * table.size() &&
+         table.weights.size() >= 1.5 * sources && open_sums(table) <= 4;
+}
+
+StepPointer make_pour(const Table& table, int slot, Scalar from, Scalar sum) {
+  StepPointer blend = make_blend(table, slot, from, sum, sum);
   const auto make = [&]<class From, class Sum>(From, Sum) -> StepPointer {
-    if (open > 2) return std::make_unique<Pour<From, Sum, 4>>(table, slot, std::move(blend));
+    if (open_sums(table) > 2)
+      return std::make_unique<Pour<From, Sum, 4>>(table, slot, std::move(blend));
     return std::make_unique<Pour<From, Sum, 2>>(table, slot, std::move(blend));
   };
   if (sum == Scalar::float64) return make(double{}, double{});

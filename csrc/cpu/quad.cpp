@@ -33,14 +33,10 @@ class Quad final : public Step {
   Quad(const Table& rows, const Table& columns)
       : rows_(pairs_of<Sum>(rows)), columns_(pairs_of<Sum>(columns)) {}
 
-  Box sources(const Box& targets) const override {
-    const auto reach = [](const std::vector<Pair<Sum>>& pairs, Span span) {
-      return Span{0, pairs[span.end - 1].second + 1};  // From 0, so that an index needs no origin.
-    };
-    Box box = targets;
-    box[kRowSlot] = reach(rows_, targets[kRowSlot]);
-    box[kColumnSlot] = reach(columns_, targets[kColumnSlot]);
-    return box;
+  Span sources(int slot, Span targets) const override {
+    if (slot != kRowSlot && slot != kColumnSlot) return targets;
+    // From 0, so that an index needs no origin.
+    return {0, (slot == kRowSlot ? rows_ : columns_)[targets.end - 1].second + 1};
   }
 
   void run(const View& from, const View& to, Context&) const override {

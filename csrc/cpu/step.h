@@ -4,9 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "cpu/buffer.h"
+#include "cpu/lookahead.h"
 #include "cpu/table.h"
-#include "cpu/view.h"
 
 namespace interp_ext::cpu {
 
@@ -23,19 +22,6 @@ constexpr int size_of(Scalar type) {
   return type == Scalar::float64 ? 8 : type == Scalar::float32 ? 4 : type == Scalar::uint8 ? 1 : 2;
 }
 
-// A tile's steps take turns at waiting for memory and at arithmetic. To overlap the two, all of
-// them fetch a little of the next tile as they go.
-struct Lookahead {
-  uintptr_t address = 0;
-  uintptr_t pace =
-      0;  // In bytes a tick. At 0 nothing is wanted, and kernels may leave the ticks out.
-
-  void tick() {
-    __builtin_prefetch(reinterpret_cast<const void*>(address));
-    address += pace;
-  }
-};
-
 // What a thread lends to the step that it runs.
 struct Context {
   Buffer scratch;
@@ -45,8 +31,8 @@ struct Context {
 class Step {
  public:
   virtual ~Step() = default;
-  // What must be read to write `targets`.
-  virtual Box sources(const Box& targets) const { return targets; }
+  // What must be read in `slot` to write `targets` there.
+  virtual Span sources(int slot, Span targets) const { return targets; }
   virtual void run(const View& from, const View& to, Context& context) const = 0;
 };
 using StepPointer = std::unique_ptr<const Step>;
@@ -54,11 +40,10 @@ using StepPointer = std::unique_ptr<const Step>;
 // A step that applies a table along one slot.
 class FilterStep : public Step {
  public:
-  Box sources(const Box& targets) const final {
-    Box box = targets;
-    box[slot_] = {windows_[targets[slot_].first >> granule_bits_].first,
-                  windows_[(targets[slot_].end - 1) >> granule_bits_].end};
-    return box;
+  Span sources(int slot, Span targets) const final {
+    if (slot != slot_) return targets;
+    return {windows_[targets.first >> granule_bits_].first,
+            windows_[(targets.end - 1) >> granule_bits_].end};
   }
 
  protected:
@@ -100,10 +85,11 @@ bool can_blend_from(Scalar from, Scalar sum);
 bool can_blend_to(Scalar to, Scalar sum);
 StepPointer make_blend(const Table& table, int slot, Scalar from, Scalar sum, Scalar to);
 double blend_cycles(const Table& table, int64_t run, Scalar sum);
-// For a blend that writes `sum`: the same with each source read once, where that pays.
-constexpr double kPouringRatio = 3.5;
-StepPointer pour_if_faster(StepPointer blend, const Table& table, int slot, Scalar from,
-                           Scalar sum);
+// A blend into `sum` that reads each source once, for sources beyond the core's own caches. With
+// runs of up to kShortPouredRun bytes it fetches memory in order.
+constexpr int64_t kShortPouredRun = 4096;
+bool pouring_pays(const Table& table, int64_t run, Scalar sum);
+StepPointer make_pour(const Table& table, int slot, Scalar from, Scalar sum);
 
 // Both of the two slots outside the innermost at once, from `type` to `type`. Returns null unless
 // every target has one or two taps and the innermost slot fills a vector.

@@ -8,7 +8,7 @@ namespace {
 
 // Less work than this is done before another thread would have started on it.
 constexpr double kCyclesPerThread = 10'000;
-constexpr int64_t kLevel2Budget = 256 << 10;
+
 // With this many tiles for each thread, one more or less does not matter.
 constexpr int kTilesPerThread = 8;
 
@@ -17,13 +17,13 @@ struct Tolerance {
   double repeated_work;  // Neighbouring tiles both compute the sources that they share.
   double run_bytes;      // Prefetching needs long runs.
   int row_groups;        // Of a step that transposes rows, whose last group is partly empty.
-  int pouring_height;    // In windows: pouring saves nothing on a single target.
 };
-constexpr Tolerance kStrict{0.06, 8 << 10, 3, 4}, kLoose{0.5, 256, 1, 0};
+constexpr Tolerance kStrict{0.06, 8 << 10, 3}, kLoose{0.5, 256, 1};
 
 class Tiler {
  public:
-  Tiler(const Slots& slots, const Chain& chain) : slots_(slots), chain_(chain) {
+  Tiler(const Slots& slots, const Chain& chain)
+      : slots_(slots), chain_(chain), first_(chain.stages.front()) {
     for (int s = 0; s < kSlots; ++s) extent_[s] = tiling_.cuts[s].length = slots[s].target_length;
     for (const Stage& stage : chain.stages) {
       if (stage.slot >= 0) cycles_before_[stage.slot] = cycles_;
@@ -37,9 +37,12 @@ class Tiler {
     if (cycles_ < kCyclesPerThread / 4) return tiling_;
 
     choose_granules();
-    keep_first_window_cached();
+    tiling_.looks_ahead = lookahead_pays();
+    if (!first_.pours) keep_first_window_cached();
     shrink_to(chain_.scratch_budget, kStrict);
-    shrink_to(2 * kLevel2Budget, kLoose);
+    if (tiling_.looks_ahead && chain_.growth < 0.5 && !chain_.skips) try_a_few_rows();
+    // What pouring leaves is so much less than what it reads that it may leave the core's cache.
+    shrink_to(first_.pours ? 2 * kLevel2Bytes : kLevel2Bytes / 2, kLoose);
     for (int s = 0; s < kSlots; ++s) {
       Tiling::Cuts& cuts = tiling_.cuts[s];
       cuts.count = std::min(cuts.granules(), ceil_div(cuts.length, extent_[s]));
@@ -75,7 +78,7 @@ class Tiler {
   }
 
   double target_bytes(int first_slot) const {
-    double bytes = chain_.stages.front().source_element_size;
+    double bytes = first_.source_element_size;
     for (int s = first_slot; s < kSlots; ++s) bytes *= extent_[s];
     return bytes;
   }
@@ -86,12 +89,26 @@ class Tiler {
     bool first = true;
     for (const Stage& stage : chain_.stages) {
       if (stage.slot < 0) continue;
-      const double share = !std::exchange(first, false) ? 1 : stage.transposes_rows() ? 0 : 0.25;
+      const bool reads_once = stage.transposes_rows() || stage.pours;
+      const double share = !std::exchange(first, false) ? 1 : reads_once ? 0 : 0.25;
       bytes = std::max(bytes, bytes_read(stage, 0) * share);
     }
     const Stage& last = chain_.stages.back();
     if (last.slot < 0 && chain_.stages.size() > 1) bytes = std::max(bytes, 2 * target_bytes(0));
     return bytes;
+  }
+
+  double source_bytes(int first_slot) const {
+    double bytes = first_.source_element_size;
+    for (int s = first_slot; s < kSlots; ++s) bytes *= source_extent(s);
+    return bytes;
+  }
+
+  // The hardware keeps up with a lone step that goes through memory in order, and a huge
+  // enlargement is little else.
+  bool lookahead_pays() const {
+    const bool in_order = chain_.stages.size() == 1 && first_.rows_at_once == 1;
+    return chain_.traffic > kLevel3Bytes && !in_order && chain_.growth < 100;
   }
 
   void choose_granules() {
@@ -100,31 +117,49 @@ class Tiler {
     if (chain_.row_granule == 0) return;
     tiling_.cuts[row].granule = chain_.row_granule;
     for (int s = row + 1; s < kSlots; ++s) tiling_.cuts[s].granule = extent_[s];
-    if (row > 0 && extent_[row - 1] >= 64) tiling_.cuts[row - 1].granule = 4;
+    if (row > 0 && extent_[row - 1] >= 16) tiling_.cuts[row - 1].granule = 4;
   }
 
-  int64_t least_extent(int s, const Tolerance& tolerance) const {
-    double run = target_bytes(s + 1), least = 1;
-    if (s < kSlots - 1 && !slots_[s].resized() && chain_.transposes) {
-      least = kCacheLine / chain_.stages.front().source_element_size;
-    }
+  // Each of the next three is the least extent that slot `s` may have for one reason.
+
+  double extent_for_long_runs(int s, double run_bytes) const {
+    double run = target_bytes(s + 1);
     for (const Stage& stage : chain_.stages) {
-      if (stage.slot < 0) continue;
-      run = std::max(run, bytes_read(stage, s + 1) * ratio(s));
+      if (stage.slot >= 0) run = std::max(run, bytes_read(stage, s + 1) * ratio(s));
+    }
+    if (!chain_.transposes) return run_bytes / run;
+    // Any slot may be the one that the source is dense along, of which whole lines should be read.
+    const bool may_be_dense = s < kSlots - 1 && !slots_[s].resized();
+    return std::max<double>(run_bytes / 16 / run,
+                            may_be_dense ? kCacheLine / first_.source_element_size : 1);
+  }
+
+  double extent_for_full_groups(int s, int row_groups) const {
+    double least = 1;
+    for (const Stage& stage : chain_.stages) {
       if (stage.rows_at_once == 1 || s >= stage.slot) continue;
       const bool filtered_later =
           slots_[s].resized() && cycles_before_[s] > cycles_before_[stage.slot];
-      const double rows = bytes_read(stage, s + 1) / bytes_read(stage, stage.slot) *
-                          (filtered_later ? ratio(s) : 1);
-      const int groups = stage.transposes_rows() ? tolerance.row_groups : 1;
-      least = std::max(least, groups * stage.rows_at_once / rows);
+      const double rows_in_one = bytes_read(stage, s + 1) / bytes_read(stage, stage.slot) *
+                                 (filtered_later ? ratio(s) : 1);
+      const int groups = stage.transposes_rows() ? row_groups : 1;
+      least = std::max(least, groups * stage.rows_at_once / rows_in_one);
     }
-    least = std::max(least, tolerance.run_bytes / (chain_.transposes ? 16 : 1) / run);
-    if (slots_[s].resized()) {
-      const double shared = std::max(0.0, taps(s) / ratio(s) - 1);
-      least = std::max(least, shared * cycles_before_[s] / cycles_ / tolerance.repeated_work);
-      if (ratio(s) >= kPouringRatio) least = std::max(least, shared * tolerance.pouring_height);
-    }
+    return least;
+  }
+
+  double extent_for_little_overlap(int s, double repeated_work) const {
+    if (!slots_[s].resized()) return 1;
+    const double shared_targets = std::max(0.0, taps(s) / ratio(s) - 1);
+    // Pouring reads shared sources again, and starts its prefetching anew.
+    const double weight = first_.pours && first_.slot == s ? 3 : cycles_before_[s] / cycles_;
+    return shared_targets * weight / repeated_work;
+  }
+
+  int64_t least_extent(int s, const Tolerance& tolerance) const {
+    const double least = std::max({extent_for_long_runs(s, tolerance.run_bytes),
+                                   extent_for_full_groups(s, tolerance.row_groups),
+                                   extent_for_little_overlap(s, tolerance.repeated_work)});
     const Tiling::Cuts& cuts = tiling_.cuts[s];
     return round_up(std::ceil(std::min<double>(least, cuts.length)), cuts.granule);
   }
@@ -147,11 +182,16 @@ class Tiler {
     int s = 0;
     while (s < kSlots && !(slots_[s].resized() && cycles_before_[s] == 0)) ++s;
     if (s == kSlots || taps(s) <= ratio(s)) return;
-    halve_until(s + 1, kStrict, [&] {
-      double bytes = taps(s) * chain_.stages.front().source_element_size;
-      for (int inner = s + 1; inner < kSlots; ++inner) bytes *= source_extent(inner);
-      return bytes <= 2 * kLevel2Budget;
-    });
+    halve_until(s + 1, kStrict, [&] { return taps(s) * source_bytes(s + 1) <= kLevel2Bytes / 2; });
+  }
+
+  // A source that streams through the first-level cache pushes the intermediates out, and their
+  // misses then queue behind its own. Only a tile of a few rows avoids that; halfway gains nothing.
+  void try_a_few_rows() {
+    const auto before = extent_;
+    const auto traffic = [&] { return source_bytes(0) + target_bytes(0); };
+    halve_until(0, kStrict, [&] { return footprint() <= 4 << 10 || traffic() <= 16 << 10; });
+    if (traffic() > 32 << 10 || chain_.scratch_budget > 32 << 10) extent_ = before;
   }
 
   // Cuts further, from the outside in, until every thread gets the same amount of work.
@@ -172,6 +212,7 @@ class Tiler {
 
   const Slots& slots_;
   const Chain& chain_;
+  const Stage& first_;
   std::array<int64_t, kSlots> extent_;
   std::array<double, kSlots> cycles_before_{};  // The cost of the stages before a slot's filter.
   double cycles_ = 0;

@@ -22,6 +22,7 @@ struct Tiling {
   std::array<Cuts, kSlots> cuts;
   int64_t tiles = 1;  // With those of the outer dimensions.
   int threads = 1;
+  bool looks_ahead = false;  // Whether each tile prefetches the next.
 };
 
 // `repeats` is the size of the dimensions outside the slots.

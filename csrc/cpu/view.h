@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 
+#include "core/integers.h"
 #include "core/taps.h"
 
 namespace interp_ext::cpu {
@@ -12,9 +13,6 @@ namespace interp_ext::cpu {
 // of the others.
 constexpr int kSlots = 5;
 using Box = std::array<Span, kSlots>;
-
-inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-inline int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
 struct View {
   char* data;  // The element at the first index of every span.
@@ -29,18 +27,9 @@ struct View {
     return bytes;
   }
 
-  // Just past the last element.
-  const char* end() const {
-    const char* end = data + element_size;
-    for (int s = 0; s < kSlots; ++s) end += (box[s].size() - 1) * stride[s];
-    return end;
-  }
-
-  View cropped(const Box& part) const {
-    View view = *this;
-    for (int s = 0; s < kSlots; ++s) view.data += (part[s].first - box[s].first) * stride[s];
-    view.box = part;
-    return view;
+  void crop(int slot, Span span) {
+    data += (span.first - box[slot].first) * stride[slot];
+    box[slot] = span;
   }
 };
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/integers.h"
 #include "core/problem.h"
 
 namespace interp_ext::cuda {
@@ -16,8 +17,6 @@ constexpr int64_t kMaxIndex = kMaxInt32 / 2;
 
 inline auto dims_of(auto& problem) { return std::span(problem.dims, problem.rank); }
 
-constexpr int64_t ceil_div(int64_t n, int64_t divisor) { return (n + divisor - 1) / divisor; }
-constexpr int64_t round_up(int64_t n, int64_t unit) { return ceil_div(n, unit) * unit; }
 constexpr int ceil_log2(int64_t n) { return std::bit_width(uint64_t(n - 1)); }
 
 // The length of equal pieces of `length`, in whole units, none longer than `longest` rounded up.

@@ -11,8 +11,10 @@ namespace {
 constexpr size_t kHugePage = 2 << 20;
 // From here glibc would map each block anew, with small pages at both ends.
 constexpr size_t kOwnMapping = 32 << 20, kLargestSpare = 256 << 20;
+// glibc holds on to as much freed memory itself.
+constexpr size_t kHeldBytes = 64 << 20;
 
-uintptr_t round_up(uintptr_t n) { return (n + kHugePage - 1) & -kHugePage; }
+uintptr_t next_huge_page(uintptr_t n) { return (n + kHugePage - 1) & -kHugePage; }
 
 // Stands just before the data of a block that has a mapping of its own.
 struct Mapping {
@@ -26,7 +28,7 @@ void* map(size_t bytes) {
   void* start =
       mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return nullptr;
-  void* data = reinterpret_cast<void*>(round_up(uintptr_t(start) + sizeof(Mapping)));
+  void* data = reinterpret_cast<void*>(next_huge_page(uintptr_t(start) + sizeof(Mapping)));
   madvise(data, bytes, MADV_HUGEPAGE);
   Mapping::of(data) = {start, bytes};
   return data;
@@ -38,7 +40,8 @@ void unmap(void* data) {
 
 // The last such block that was freed, kept for the next. Fresh huge pages must be zeroed, and a
 // virtual machine that hands free memory back to its host takes twenty times as long over them.
-// The pages are marked as free, so the system takes them back whenever it needs them.
+// Past kHeldBytes the pages are marked as free, so the system takes them back when it needs them.
+// Marking a page interrupts every thread, which costs a tenth of writing it.
 std::atomic<void*> spare;
 
 void* acquire(size_t bytes) {
@@ -52,7 +55,9 @@ void* acquire(size_t bytes) {
 void release(void* data) {
   c10::profiledCPUMemoryReporter().Delete(data);
   const size_t size = Mapping::of(data).data_bytes;
-  const bool kept = size <= kLargestSpare && madvise(data, size, MADV_FREE) == 0;
+  const bool kept =
+      size <= kHeldBytes || (size <= kLargestSpare && madvise(static_cast<char*>(data) + kHeldBytes,
+                                                              size - kHeldBytes, MADV_FREE) == 0);
   unmap(kept ? spare.exchange(data) : data);
 }
 
@@ -61,7 +66,7 @@ class HugePageAllocator final : public c10::Allocator {
   c10::DataPtr allocate(size_t bytes) override {
     c10::Allocator* usual = c10::GetCPUAllocator();
     if (bytes >= kOwnMapping && usual == c10::GetDefaultCPUAllocator()) {
-      if (void* data = acquire(round_up(bytes))) {
+      if (void* data = acquire(next_huge_page(bytes))) {
         c10::profiledCPUMemoryReporter().New(data, bytes);
         return {data, data, release, c10::kCPU};
       }

@@ -1,0 +1,110 @@
+#include "cpu/costs.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace interp_ext::cpu {
+
+int64_t picked_length(const Slot& slot) {
+  const bool sparse = slot.resized() && 2 * std::ssize(slot.table.weights) <= slot.source_length;
+  return sparse ? std::max<int64_t>(1, slot.table.sources_used()) : slot.source_length;
+}
+
+Costs::Costs(const Slots& slots, const Chain& chain, Scalar type, const RowFormat& format)
+    : slots_(slots),
+      chain_(chain),
+      type_(type),
+      format_(format),
+      across_cycles_(row_cycles(slots[chain.row_slot].table)) {}
+
+double Costs::row_cycles(const Table& table) const {
+  return format_.sum == Scalar::uint8 ? byte_across_cycles(table, format_.channels)
+                                      : across_cycles(table, format_);
+}
+
+bool Costs::goes_across(int slot) const {
+  return slot == chain_.row_slot &&
+         across_cycles_ < blend_cycles(slots_[slot].table, format_.channels, format_.sum);
+}
+
+bool Costs::pours(const Lengths& lengths, int slot) const {
+  return chain_.traffic > 2 * kLevel2Bytes && format_.sum != Scalar::uint8 &&
+         pouring_pays(slots_[slot].table, product(lengths, slot + 1), format_.sum);
+}
+
+double Costs::filtering(const Lengths& lengths, int slot) const {
+  const int64_t run = product(lengths, slot + 1);
+  return product(lengths, 0, slot) *
+         (goes_across(slot) ? across_cycles_ : blend_cycles(slots_[slot].table, run, format_.sum));
+}
+
+double Costs::converting(const Lengths& lengths) const {
+  return type_ == format_.sum ? 0 : 1.5 * product(lengths) * size_of(format_.sum) / kVectorBytes;
+}
+
+// By a first step that takes only what it needs of `slot`.
+double Costs::reading(const Lengths& lengths, int slot) const {
+  const Table& table = slots_[slot].table;
+  const double run_bytes = product(lengths, slot + 1) * size_of(type_);
+  const double lines = std::min(lengths[slot] * run_bytes / kCacheLine,
+                                table.size() + table.weights.size() * run_bytes / kCacheLine);
+  // Not by way of `pours`, or the order of sums would depend on the size of the batch.
+  const bool sequential = run_bytes <= kShortPouredRun && lengths[slot] * run_bytes > 16 << 10 &&
+                          pouring_pays(table, product(lengths, slot + 1), format_.sum);
+  return (sequential ? 2 : 3) * product(lengths, 0, slot) * lines;
+}
+
+double Costs::in_order(Lengths lengths, const Order& order) const {
+  double cycles = goes_across(order.front()) ? converting(lengths) : 0;
+  for (const int s : order) {
+    cycles += filtering(lengths, s);
+    lengths[s] = slots_[s].target_length;
+  }
+  // Blending writes the target in one stream, which memory takes best.
+  if (goes_across(order.back())) {
+    cycles += converting(lengths) + product(lengths) * size_of(type_) / kCacheLine;
+  }
+  return cycles;
+}
+
+Costs::Choice Costs::best_order(const Lengths& lengths, bool reads_source) const {
+  const auto cycles_of = [&](const Order& order) {
+    return in_order(lengths, order) + (reads_source ? reading(lengths, order.front()) : 0);
+  };
+  Order order;
+  for (int s = 0; s < kSlots; ++s) {
+    if (slots_[s].resized()) order.push_back(s);
+  }
+  if (format_.sum == Scalar::uint8) {  // Each pass rounds, so the order is the recipe's.
+    std::ranges::sort(order, std::greater(), [&](int s) { return slots_[s].axis; });
+    return {order, cycles_of(order)};
+  }
+  Choice best{order, std::numeric_limits<double>::infinity()};
+  do {
+    if (const double cycles = cycles_of(order); cycles < best.cycles) best = {order, cycles};
+  } while (std::ranges::next_permutation(order).found);
+  return best;
+}
+
+bool Costs::picking_pays(const Lengths& lengths) const {
+  Lengths picked;
+  std::ranges::transform(slots_, picked.begin(), picked_length);
+  int innermost = kSlots - 1;
+  while (innermost >= 0 && picked[innermost] == lengths[innermost]) --innermost;
+  if (innermost < 0) return false;
+
+  Lengths rows = picked;
+  rows[innermost] = lengths[innermost];
+  const double pixel_bytes = product(picked, innermost + 1) * size_of(type_);
+  const double picking = reading(rows, innermost) +
+                         product(picked, 0, innermost + 1) * (1.5 + pixel_bytes / kVectorBytes);
+  Costs afterwards = *this;
+  if (innermost == chain_.row_slot) {
+    Table table = slots_[innermost].table;
+    table.compact();
+    afterwards.across_cycles_ = row_cycles(table);
+  }
+  return picking + afterwards.best_order(picked, false).cycles < best_order(lengths, true).cycles;
+}
+
+}  // namespace interp_ext::cpu

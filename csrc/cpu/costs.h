@@ -1,0 +1,51 @@
+// Estimates, in cycles, what the ways of filtering some slots would cost.
+#pragma once
+
+#include "cpu/chain.h"
+
+namespace interp_ext::cpu {
+
+using Lengths = std::array<int64_t, kSlots>;
+using Order = c10::SmallVector<int, kMaxAxes>;
+
+inline double product(const Lengths& lengths, int first = 0, int end = kSlots) {
+  double result = 1;
+  for (int s = first; s < end; ++s) result *= lengths[s];
+  return result;
+}
+
+// Shrinking without antialiasing reads few sources. This is how many a slot would keep if those
+// were picked out first.
+int64_t picked_length(const Slot& slot);
+
+// Below, `lengths` are those of the data as a step finds it.
+class Costs {
+ public:
+  struct Choice {
+    Order order;
+    double cycles;
+  };
+
+  Costs(const Slots& slots, const Chain& chain, Scalar type, const RowFormat& format);
+
+  bool goes_across(int slot) const;
+  bool pours(const Lengths& lengths, int slot) const;
+  double filtering(const Lengths& lengths, int slot) const;
+  double converting(const Lengths& lengths) const;
+
+  Choice best_order(const Lengths& lengths, bool reads_source) const;
+  bool picking_pays(const Lengths& lengths) const;
+
+ private:
+  double row_cycles(const Table& table) const;
+  double reading(const Lengths& lengths, int slot) const;
+  double in_order(Lengths lengths, const Order& order) const;
+
+  const Slots& slots_;
+  const Chain& chain_;
+  const Scalar type_;
+  const RowFormat format_;
+  double across_cycles_;  // For one row.
+};
+
+}  // namespace interp_ext::cpu
