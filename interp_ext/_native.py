@@ -3,6 +3,7 @@
 import functools
 import importlib
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,6 +23,11 @@ _INSTRUCTION_SETS = ("avx512", "avx2", "portable")
 # In the order of cuda::Route. All but the first are for tests and tuning.
 CUDA_ROUTES = ("fastest", "tiled", "gathered", "untabulated")
 _HAS_CUDA = bool(_build_info.CUDA_ARCHITECTURES)
+
+
+# Takes the arguments of `interpolate`, and returns None unless they are of the plainest kind.
+interpolate_if_plain: Callable[..., torch.Tensor | None] = _C.interpolate_if_plain
+add_plain_mode: Callable[[str, int, bool | None, bool, Rules], None] = _C.add_plain_mode
 
 
 def instruction_sets() -> tuple[str, ...]:

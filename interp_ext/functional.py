@@ -1,5 +1,7 @@
 """`interpolate`: torch's arguments in, the op's rules out."""
 
+import contextlib
+import itertools
 import math
 import numbers
 import operator
@@ -8,6 +10,7 @@ from typing import Any
 
 import torch
 from torch._C import _get_tracing_state
+from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from interp_ext import _native, _stock
@@ -62,6 +65,12 @@ def interpolate(
         >>> interpolate(image, size=(224, 224), mode="bicubic", antialias=True).shape
         torch.Size([1, 3, 224, 224])
     """
+    if not is_dynamo_compiling():
+        plain = _native.interpolate_if_plain(
+            input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+        )
+        if plain is not None:
+            return plain
     try:
         if has_torch_function_unary(input):
             output: torch.Tensor = handle_torch_function(
@@ -199,3 +208,16 @@ def _rules(mode: str, axes: int, align_corners: bool | None, antialias: bool) ->
         return filter, coordinates, True, -0.5, "drop", "torch"
     coordinates = "align_corners" if align_corners else "half_pixel"
     return filter, coordinates, False, -0.75, "clamp", "torch"
+
+
+def _teach_plain_modes() -> None:
+    for mode, axes, antialias in itertools.product(
+        [*_UNFILTERED_RULES, *_FILTERS], _SPATIAL_DIMS, (False, True)
+    ):
+        for align_corners in (None, False, True) if mode in _FILTERS else (None,):
+            with contextlib.suppress(ValueError, NotImplementedError):
+                rules = _rules(mode, axes, align_corners, antialias)
+                _native.add_plain_mode(mode, axes, align_corners, antialias, rules)
+
+
+_teach_plain_modes()

@@ -5,6 +5,7 @@
 #include "ops/cpu.h"
 #include "ops/cuda.h"
 #include "ops/op.h"
+#include "ops/plain_call.h"
 
 namespace interp_ext {
 namespace {
@@ -18,6 +19,12 @@ bool is_tiny(const at::Tensor& input, const Arguments& arguments) {
     outputs *= double(arguments.size[i].maybe_as_int().value_or(1)) / input.size(arguments.dims[i]);
   }
   return input.numel() + outputs < kElements;
+}
+
+auto without_gil_unless_tiny(const at::Tensor& input, const Arguments& arguments, auto call) {
+  std::optional<py::gil_scoped_release> release;
+  if (!is_tiny(input, arguments)) release.emplace();
+  return call();
 }
 
 c10::SymInt to_length(py::handle value, bool from_scale) {
@@ -55,20 +62,47 @@ struct Eager {
     const Arguments arguments{axes,  lengths, read_floats(scale, factors),
                               rules, adjoint, read_floats(region, bounds),
                               fill};
-    std::optional<py::gil_scoped_release> release;
-    if (!is_tiny(input, arguments)) release.emplace();
-    if constexpr (sizeof...(Out) == 0) {
-      return resize(input, arguments);
-    } else {
-      resize_into(out..., input, arguments);
-    }
+    return without_gil_unless_tiny(input, arguments, [&] {
+      if constexpr (sizeof...(Out) == 0) {
+        return resize(input, arguments);
+      } else {
+        resize_into(out..., input, arguments);
+      }
+    });
     END_HANDLE_TH_ERRORS_PYBIND
   }
 };
 
+std::vector<Mode> plain_modes;
+
+void add_plain_mode(
+    std::string name, int64_t axes, py::handle align_corners, py::bool_ antialias,
+    const std::tuple<std::string, std::string, bool, double, std::string, std::string>& rules) {
+  plain_modes.push_back({std::move(name), axes, align_corners.ptr(), antialias.ptr(),
+                         std::apply(parse_rules, rules)});
+}
+
+// Returns None unless the call is plain. Not through pybind11, which would add a tenth to its time.
+PyObject* interpolate_if_plain(PyObject*, PyObject* const* values, Py_ssize_t count) {
+  HANDLE_TH_ERRORS
+  TORCH_INTERNAL_ASSERT(count == PlainCall::kParameters);
+  PlainCall call;
+  if (!call.read(std::span<PyObject* const, PlainCall::kParameters>(values, count), plain_modes))
+    Py_RETURN_NONE;
+  const Arguments arguments = call.arguments();
+  return THPVariable_Wrap(without_gil_unless_tiny(call.input(), arguments,
+                                                  [&] { return resize(call.input(), arguments); }));
+  END_HANDLE_TH_ERRORS
+}
+
 }  // namespace
 
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
+  static PyMethodDef fast_calls[] = {
+      {"interpolate_if_plain", reinterpret_cast<PyCFunction>(interpolate_if_plain), METH_FASTCALL},
+      {}};
+  if (PyModule_AddFunctions(module.ptr(), fast_calls) < 0) throw py::error_already_set();
+  module.def("add_plain_mode", &add_plain_mode);
   module.def("resize", &Eager<>::call);
   module.def("resize_into", &Eager<at::Tensor>::call);
   module.def("use_no_cpu_engine", [] { use_cpu_engine(nullptr); });
