@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "core/fixed_point.h"
-#include "cpu/simd.h"
+#include "cpu/transpose.h"
 
 namespace interp_ext::cpu {
 namespace {
@@ -80,19 +80,6 @@ class ByteBlend final : public ByteFilter {
   }
 };
 
-// Transposes each 16 x 16 square of bytes.
-INTERP_INLINE void transpose(Bytes (&vectors)[16]) {
-#pragma GCC unroll 4
-  for (int round = 0; round < 4; ++round) {
-    Bytes zipped[16];
-    for (int i = 0; i < 8; ++i) {
-      zipped[2 * i] = zip_low(vectors[i], vectors[i + 8]);
-      zipped[2 * i + 1] = zip_high(vectors[i], vectors[i + 8]);
-    }
-    for (int i = 0; i < 16; ++i) vectors[i] = zipped[i];
-  }
-}
-
 // One row for each lane, moved to and from column vectors 16 at a time.
 struct RowBlock {
   const char* from[kLanes];
@@ -100,35 +87,21 @@ struct RowBlock {
   int count = 0;
 
   void read_columns(int64_t x, int64_t available, Bytes* columns) const {
-    if (available >= 16) return gather(from, x, columns);
+    if (available >= 16) return Transposer<1>::gather(from, x, columns);
     char tails[kLanes][16] = {};
     const char* rows[kLanes];
     for (int r = 0; r < kLanes; ++r) rows[r] = tails[r < count ? r : 0];
     for (int r = 0; r < count; ++r) copy_short(tails[r], from[r] + x, available);
-    gather(rows, 0, columns);
+    Transposer<1>::gather(rows, 0, columns);
   }
 
   void write_columns(int64_t x, int64_t available, const Bytes* columns) const {
-    if (available >= 16) return scatter(columns, to, x);
+    if (available >= 16) return Transposer<1>::scatter(columns, to, x);
     char tails[kLanes][16];
     char* rows[kLanes];
     for (int r = 0; r < kLanes; ++r) rows[r] = tails[r];
-    scatter(columns, rows, 0);
+    Transposer<1>::scatter(columns, rows, 0);
     for (int r = 0; r < count; ++r) copy_short(to[r] + x, tails[r], available);
-  }
-
-  static void gather(const char* const* rows, int64_t x, Bytes* columns) {
-    Bytes vectors[16];
-    for (int i = 0; i < 16; ++i) vectors[i] = load_pieces(rows + i, x);
-    transpose(vectors);
-    for (int i = 0; i < 16; ++i) columns[i] = vectors[i];
-  }
-
-  static void scatter(const Bytes* columns, char* const* rows, int64_t x) {
-    Bytes vectors[16];
-    for (int i = 0; i < 16; ++i) vectors[i] = columns[i];
-    transpose(vectors);
-    for (int i = 0; i < 16; ++i) store_pieces(rows + i, x, vectors[i]);
   }
 };
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <span>
 
-#include "cpu/simd.h"
+#include "cpu/transpose.h"
 
 namespace interp_ext::cpu {
 namespace {
@@ -25,8 +25,10 @@ class Pick : public Step {
       if (length > 1 && (from.stride[slot] != bytes || to.stride[slot] != bytes)) break;
       bytes *= length;
     }
-    if (bytes == to.element_size && (transpose<float>(from, to) || transpose<BFloat16>(from, to)))
+    if (bytes == to.element_size && (transpose<4>(from, to) || transpose<2>(from, to) ||
+                                     transpose<8>(from, to) || transpose<1>(from, to))) {
       return;
+    }
     const auto with = [&](auto copy) { copy_pixels(from, to, slot, bytes, copy); };
     const auto exactly = [&]<int N>() {
       with([](char* target, const char* source) { std::memcpy(target, source, N); });
@@ -90,36 +92,53 @@ class Pick : public Step {
   const SlotIndices indices_;
 
  private:
-  // Copies by squares, if the source and target are dense along different slots. T is just a size.
-  template <class T>
+  // Copies by blocks, if the source and target are dense along different slots.
+  template <int kSize>
   bool transpose(const View& from, const View& to) const {
-    constexpr int kSide = 16;
-    const auto has_indices = [](const auto& indices) { return !indices.empty(); };
-    if (to.element_size != sizeof(T) || std::ranges::any_of(indices_, has_indices)) return false;
-    const auto dense_slot = [](const View& view) {
+    const auto dense_slot = [&](const View& view) {
       int s = kSlots - 1;
-      while (s >= 0 && (view.stride[s] != sizeof(T) || view.box[s].size() < kSide)) --s;
+      while (s >= 0 && (view.stride[s] != kSize || to.box[s].size() < 16 / kSize)) --s;
       return s;
     };
+    if (to.element_size != kSize) return false;
     const int read = dense_slot(from), written = dense_slot(to);
-    if (read < 0 || written < 0 || read == written) return false;
-    const int64_t from_stride = from.stride[written] / sizeof(T),
-                  to_stride = to.stride[read] / sizeof(T);
+    if (read < 0 || written < 0 || read == written || !indices_[read].empty()) return false;
+    if (to.box[read].size() * to.box[written].size() < 32) return false;
+
     View corners = to;
-    corners.box[read] = corners.box[written] = {0, 1};
+    for (const int s : {read, written}) corners.box[s].end = corners.box[s].first + 1;
+    const Walk rows = walk(from, to, written), columns = walk(from, to, read);
+    const Walk last = walk(from, corners, kSlots - 1);
     for_each_row(from, corners, kSlots - 1, [&](char* target, const char* source) {
-      for (int64_t c = 0; c < corners.box.back().size(); ++c) {
-        auto* first = reinterpret_cast<const T*>(source + c * from.stride.back());
-        auto* out = reinterpret_cast<T*>(target + c * to.stride.back());
-        for_each_vector<kSide>(0, to.box[written].size(), [&](int64_t i) {
-          for_each_vector<kSide>(0, to.box[read].size(), [&](int64_t j) {
-            at::vec::transpose_mxn<T, kSide, kSide>(first + i * from_stride + j, from_stride,
-                                                    out + j * to_stride + i, to_stride);
-          });
-        });
+      for (int64_t i = 0; i < last.count; ++i) {
+        transpose_plane<kSize>(target + i * last.to_stride,
+                               source + last.from_offset(i) - rows.from_offset(0), rows, columns);
       }
     });
     return true;
+  }
+
+  template <int kSize>
+  static void transpose_plane(char* target, const char* source, const Walk rows,
+                              const Walk columns) {
+    using Blocks = Transposer<kSize>;
+    const int64_t count = std::min<int64_t>(rows.count, Blocks::kRows);
+    for (int64_t next = 0; next < rows.count; next += count) {
+      const int64_t first = std::min(next, rows.count - count);
+      const char* starts[Blocks::kRows];
+      for (int r = 0; r < Blocks::kRows; ++r) {
+        starts[r] = source + rows.from_offset(first + std::min<int64_t>(r, count - 1));
+      }
+      for_each_vector<Blocks::kColumns>(0, columns.count, [&](int64_t x) INTERP_LAMBDA {
+        Bytes vectors[Blocks::kColumns];
+        Blocks::gather(starts, x * kSize, vectors);
+        for (int c = 0; c < Blocks::kColumns; ++c) {
+          char* to = target + (x + c) * columns.to_stride + first * kSize;
+          count == Blocks::kRows ? store_bytes(to, vectors[c])
+                                 : store_bytes(to, vectors[c], count * kSize);
+        }
+      });
+    }
   }
 
   template <class Copy>

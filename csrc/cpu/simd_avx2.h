@@ -50,13 +50,15 @@ INTERP_INLINE Vec<T> add_weighted(Vec<T> sum, Vec<T> weight, Vec<T> value) {
   return at::vec::fmadd(weight, value & (weight != Vec<T>(0)), sum);
 }
 
-// 16 bytes from rows[0] and rows[16] side by side, and the reverse.
+// 16 bytes from rows[0] and rows[kApart] side by side, and the reverse.
+template <int kApart>
 INTERP_INLINE Bytes load_pieces(const char* const* rows, int64_t x) {
-  return _mm256_loadu2_m128i((const __m128i*)(rows[16] + x), (const __m128i*)(rows[0] + x));
+  return _mm256_loadu2_m128i((const __m128i*)(rows[kApart] + x), (const __m128i*)(rows[0] + x));
 }
 
+template <int kApart>
 INTERP_INLINE void store_pieces(char* const* rows, int64_t x, Bytes v) {
-  _mm256_storeu2_m128i((__m128i*)(rows[16] + x), (__m128i*)(rows[0] + x), v);
+  _mm256_storeu2_m128i((__m128i*)(rows[kApart] + x), (__m128i*)(rows[0] + x), v);
 }
 
 }  // namespace interp_ext::cpu

@@ -46,20 +46,22 @@ INTERP_INLINE Vec<double> add_weighted(Vec<double> sum, Vec<double> weight, Vec<
   return _mm512_mask3_fmadd_pd(weight, value, sum, used);
 }
 
-// 16 bytes from each of rows[0], rows[16], ... side by side, and the reverse.
+// 16 bytes from each of rows[0], rows[kApart], ... side by side, and the reverse.
+template <int kApart>
 INTERP_INLINE Bytes load_pieces(const char* const* rows, int64_t x) {
-  const auto piece = [&](int i) { return _mm_loadu_si128((const __m128i*)(rows[16 * i] + x)); };
+  const auto piece = [&](int i) { return _mm_loadu_si128((const __m128i*)(rows[kApart * i] + x)); };
   Bytes v = _mm512_broadcast_i32x4(piece(0));
   v = _mm512_mask_broadcast_i32x4(v, 0x00f0, piece(1));
   v = _mm512_mask_broadcast_i32x4(v, 0x0f00, piece(2));
   return _mm512_mask_broadcast_i32x4(v, 0xf000, piece(3));
 }
 
+template <int kApart>
 INTERP_INLINE void store_pieces(char* const* rows, int64_t x, Bytes v) {
   _mm_storeu_si128((__m128i*)(rows[0] + x), first_16_bytes(v));
-  _mm_storeu_si128((__m128i*)(rows[16] + x), _mm512_extracti32x4_epi32(v, 1));
-  _mm_storeu_si128((__m128i*)(rows[32] + x), _mm512_extracti32x4_epi32(v, 2));
-  _mm_storeu_si128((__m128i*)(rows[48] + x), _mm512_extracti32x4_epi32(v, 3));
+  _mm_storeu_si128((__m128i*)(rows[kApart] + x), _mm512_extracti32x4_epi32(v, 1));
+  _mm_storeu_si128((__m128i*)(rows[2 * kApart] + x), _mm512_extracti32x4_epi32(v, 2));
+  _mm_storeu_si128((__m128i*)(rows[3 * kApart] + x), _mm512_extracti32x4_epi32(v, 3));
 }
 
 }  // namespace interp_ext::cpu

@@ -1,6 +1,8 @@
 // The primitives of simd.h as plain loops, for the compiler to vectorise as it can.
 #pragma once
 
+#include <utility>
+
 #include "core/fixed_point.h"
 
 namespace interp_ext::cpu {
@@ -76,21 +78,30 @@ INTERP_INLINE void store_bytes(void* to, Bytes v, int64_t count = sizeof(Bytes))
   copy_short(to, &v, count);
 }
 
+template <int kApart>
 INTERP_INLINE Bytes load_pieces(const char* const* rows, int64_t x) {
   return load_bytes(*rows + x);
 }
+template <int kApart>
 INTERP_INLINE void store_pieces(char* const* rows, int64_t x, Bytes v) {
   store_bytes(*rows + x, v);
 }
 
-INTERP_INLINE Bytes zip_low(Bytes a, Bytes b) {
-  return Bytes{a[0], b[0], a[1], b[1], a[2], b[2], a[3], b[3],
-               a[4], b[4], a[5], b[5], a[6], b[6], a[7], b[7]};
+template <int kSize, int kFirst>
+INTERP_INLINE Bytes zip(Bytes a, Bytes b) {
+  return [&]<int... i>(std::integer_sequence<int, i...>) INTERP_LAMBDA {
+    return Bytes{(i / kSize % 2 ? b : a)[kFirst + i / (2 * kSize) * kSize + i % kSize]...};
+  }(std::make_integer_sequence<int, 16>());
 }
 
+template <int kSize>
+INTERP_INLINE Bytes zip_low(Bytes a, Bytes b) {
+  return zip<kSize, 0>(a, b);
+}
+
+template <int kSize>
 INTERP_INLINE Bytes zip_high(Bytes a, Bytes b) {
-  return Bytes{a[8],  b[8],  a[9],  b[9],  a[10], b[10], a[11], b[11],
-               a[12], b[12], a[13], b[13], a[14], b[14], a[15], b[15]};
+  return zip<kSize, 8>(a, b);
 }
 
 class ByteSums {

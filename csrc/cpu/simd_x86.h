@@ -129,8 +129,20 @@ INTERP_INLINE Vec<T> select(const Window<kVectors>& window, Selector index) {
 
 // These three work within each 16 bytes.
 INTERP_INLINE Bytes shuffle(Bytes v, Bytes index) { return INTERP_X86(shuffle_epi8)(v, index); }
-INTERP_INLINE Bytes zip_low(Bytes a, Bytes b) { return INTERP_X86(unpacklo_epi8)(a, b); }
-INTERP_INLINE Bytes zip_high(Bytes a, Bytes b) { return INTERP_X86(unpackhi_epi8)(a, b); }
+
+template <int kSize = 1>
+INTERP_INLINE Bytes zip_low(Bytes a, Bytes b) {
+  if constexpr (kSize == 1) return INTERP_X86(unpacklo_epi8)(a, b);
+  if constexpr (kSize == 2) return INTERP_X86(unpacklo_epi16)(a, b);
+  return kSize == 4 ? INTERP_X86(unpacklo_epi32)(a, b) : INTERP_X86(unpacklo_epi64)(a, b);
+}
+
+template <int kSize = 1>
+INTERP_INLINE Bytes zip_high(Bytes a, Bytes b) {
+  if constexpr (kSize == 1) return INTERP_X86(unpackhi_epi8)(a, b);
+  if constexpr (kSize == 2) return INTERP_X86(unpackhi_epi16)(a, b);
+  return kSize == 4 ? INTERP_X86(unpackhi_epi32)(a, b) : INTERP_X86(unpackhi_epi64)(a, b);
+}
 
 class ByteSums {
  public:

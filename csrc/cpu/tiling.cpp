@@ -127,11 +127,13 @@ class Tiler {
     for (const Stage& stage : chain_.stages) {
       if (stage.slot >= 0) run = std::max(run, bytes_read(stage, s + 1) * ratio(s));
     }
-    if (!chain_.transposes) return run_bytes / run;
-    // Any slot may be the one that the source is dense along, of which whole lines should be read.
-    const bool may_be_dense = s < kSlots - 1 && !slots_[s].resized();
-    return std::max<double>(run_bytes / 16 / run,
-                            may_be_dense ? kCacheLine / first_.source_element_size : 1);
+    // Where source and target are dense along different slots, both need whole cache lines.
+    const auto filling_lines = [](int64_t stride) {
+      return stride ? 4.0 * kCacheLine / stride : 1;
+    };
+    return std::max({run_bytes / (chain_.transposes ? 16 : 1) / run,
+                     filling_lines(slots_[s].source_stride) / ratio(s),
+                     filling_lines(slots_[s].target_stride)});
   }
 
   double extent_for_full_groups(int s, int row_groups) const {
