@@ -15,19 +15,19 @@ SMALLEST_KEPT_OUTPUT = 32 * 2**20
 
 def extra_bytes(call: Callable[[], Tensor]) -> int:
     """The worse of two calls, since a signal is only planned when its length comes again."""
-    return max(0, _peak_beyond_result(call), _peak_beyond_result(call))
+    return max(0, peak_beyond_result(call), peak_beyond_result(call))
 
 
-def _peak_beyond_result(call: Callable[[], Tensor]) -> int:
+def peak_beyond_result(call: Callable[[], Tensor]) -> int:
     # Free memory that is still resident would hide an allocation, be it malloc's or the last large
     # output. A live large output takes the place of that one.
     _occupant = interp_ext.interpolate(torch.ones(1, 1, 1), SMALLEST_KEPT_OUTPUT // 4)
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = _status_bytes("VmRSS")
+    before = status_bytes("VmRSS")
     result = call()
-    return _status_bytes("VmHWM") - before - result.nbytes
+    return status_bytes("VmHWM") - before - result.nbytes
 
 
-def _status_bytes(field: str) -> int:
+def status_bytes(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from support.cases import METHODS, Case
 from support.checks import resizer
+from support.kernels import on_each_instruction_set
 from support.tensors import LAYOUTS, random_tensor
 
 from interp_ext import interpolate
@@ -86,3 +87,13 @@ def test_area_accepts_the_empty_results_that_torch_does(shape, size, device):
     x = torch.zeros(shape, device=device)
     expected = F.interpolate(x, size=size, mode="area")
     assert interpolate(x, size=size, mode="area").shape == expected.shape
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32, torch.int64], ids=str)
+@pytest.mark.parametrize("channels", [9, 16, 37])
+@pytest.mark.parametrize("length", [5, 64, 203])
+def test_nearest_transposes_every_element_size(length, channels, dtype):
+    x = (random_tensor((2, 70, channels)) * 250).to(dtype).mT
+    expected = interpolate(x.contiguous(), length)
+    for actual in on_each_instruction_set("cpu", lambda: interpolate(x, length)).values():
+        assert torch.equal(actual, expected)

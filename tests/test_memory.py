@@ -1,9 +1,8 @@
 """Memory beyond the output is tables and a few rows, never an image."""
 
 import ctypes
-import re
 import sys
-from pathlib import Path
+from functools import partial
 
 import pytest
 import torch
@@ -13,6 +12,7 @@ from support.processes import call_in_new_process
 
 from interp_ext import interpolate
 
+memory = pytest.importorskip("benchmarks.memory", reason="run python -m pytest in the checkout")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 
 MEGABYTE = 2**20
@@ -27,22 +27,8 @@ CASES = [
     Case((1, 1, 3000, 3000), (2000, 2500), "linear_aa", layout="every_other"),
     Case((1, 8, 1000, 1000), (1100, 1100), "linear", layout="expanded_channels"),
     Case((1, 1, 200, 150, 150), (250, 200, 200), "linear"),
+    Case((1, 1, 500, 2, 2), (2, 300, 300), "linear_aa", torch.uint8),
 ]
-
-
-def _status(field):
-    text = Path("/proc/self/status").read_text()
-    return int(re.search(rf"{field}:\s+(\d+) kB", text)[1]) * 1024
-
-
-def _peak_beyond_result(function, *arguments):
-    """The result, and how much more than it the resident set grew on the way."""
-    # Free memory that is still resident would hide an allocation.
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = _status("VmRSS")
-    result = function(*arguments)
-    return result, _status("VmHWM") - before - result.nbytes
 
 
 def _gradient(output, x, output_gradient):
@@ -63,15 +49,17 @@ def measure():
     extra = {}
     for case in CASES:
         x = case.input().requires_grad_(case.dtype.is_floating_point)
-        output, extra[f"{case} forward"] = _peak_beyond_result(resizer(case), x)
+        extra[f"{case} forward"] = memory.peak_beyond_result(partial(resizer(case), x))
         if x.requires_grad:
-            gradient = case.output_gradient()
-            _, extra[f"{case} backward"] = _peak_beyond_result(_gradient, output, x, gradient)
+            backward = partial(_gradient, resizer(case)(x), x, case.output_gradient())
+            extra[f"{case} backward"] = memory.peak_beyond_result(backward)
 
     # Once a cache of tables is full, new sizes must not grow it.
     line = torch.zeros(1, 1, 999)
     _resize_to_each(line, range(3000, 4000, 2))
-    _, extra["new sizes"] = _peak_beyond_result(_resize_to_each, line, range(3001, 4000, 2))
+    extra["new sizes"] = memory.peak_beyond_result(
+        partial(_resize_to_each, line, range(3001, 4000, 2))
+    )
     return extra
 
 
@@ -83,14 +71,14 @@ def test_extra_memory_is_small():
 def hold_and_free_large_outputs():
     x = torch.ones(1, 1, 8, 8)
     interpolate(x, size=8)
-    before = _status("VmRSS")
+    before = memory.status_bytes("VmRSS")
     held = [interpolate(x * value, size=3000) for value in range(4)]
     del held[1]
     held.append(interpolate(x * 4, size=3000))
     values = [[output.min().item(), output.max().item()] for output in held]
     del held
     ctypes.CDLL(None).malloc_trim(0)
-    return values, _status("VmRSS") - before
+    return values, memory.status_bytes("VmRSS") - before
 
 
 def test_only_one_freed_output_is_kept_and_never_a_live_one():

@@ -1,5 +1,7 @@
 """A few lines along one axis are resized without a plan the first time, and with one after that."""
 
+from functools import partial
+
 import pytest
 import torch
 from support.cases import Case
@@ -11,6 +13,7 @@ from support.checks import (
     resizer,
 )
 from support.kernels import on_each_instruction_set
+from support.tensors import random_tensor
 
 from interp_ext import interpolate
 
@@ -73,6 +76,10 @@ def test_a_zero_weight_inside_a_window_does_not_spread_nan(channels):
         ((2, 3, 4099), (7,)),
         ((3, 7, 20011), (3,)),
         ((2, 5, 47, 53), (1, 1)),
+        ((3, 37, 3, 5), (1, 1)),
+        ((1, 1, 131_073), (1,)),
+        ((1, 2, 400_009), (3,)),
+        ((1, 1, 300_007, 2), (2, 1)),
         ((1, 2, 9, 8, 7), (9, 1, 1)),
     ],
 )
@@ -80,3 +87,15 @@ def test_long_means(shape, size, layout, dtype):
     case = Case(shape, size, "area", dtype, layout)
     check_case_forward(case, "cpu")
     check_case_gradient(case, "cpu")
+
+
+@pytest.mark.parametrize("scale", [0.37, 1.0005, 2.0, 7.3])
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_a_linear_signal_is_like_one_line_of_many(scale, align_corners):
+    x = random_tensor((1, 9, 3011))
+    x[..., ::50] = torch.inf
+    resize = partial(interpolate, scale_factor=scale, mode="linear", align_corners=align_corners)
+    output = resize(x)
+    torch.testing.assert_close(resize(x[:, :1]), output[:, :1])
+    gradient = input_gradient(resize, x[:, :1], output[:, :1])
+    torch.testing.assert_close(gradient, input_gradient(resize, x, output)[:, :1])

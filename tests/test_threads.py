@@ -22,7 +22,7 @@ CASES = [
         ("cubic", torch.float32, "channels_last"),
         ("linear_aa", torch.uint8, "channels_last"),
     )
-]
+] + [Case((1, 3, 400_009), (2,), "area")]
 
 
 def forward_and_gradient(case, x, gradient):

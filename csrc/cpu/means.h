@@ -1,5 +1,5 @@
-// Pooling whose windows are long stretches of memory, up to the mean of a whole plane. That needs
-// neither weights nor a plan.
+// Pooling whose windows are long stretches of memory, up to the mean of a whole plane, and its
+// gradient. They need neither weights nor a plan.
 #pragma once
 
 #include "core/problem.h"

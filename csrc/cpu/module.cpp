@@ -26,7 +26,8 @@ void resize_in_segments(const Problem& problem, int index, const Threads& thread
     if (i != index) least = std::max(least, table_size(problem.axes[i], problem.adjoint));
   }
   int64_t piece = std::ceil(length * least / table_size(axis, problem.adjoint));
-  if (problem.adjoint) piece = std::max(piece, 2 * window_bound(axis));
+  if (problem.adjoint && axis.filter != Filter::pool)
+    piece = std::max(piece, 2 * window_bound(axis));
   if (piece > kGranule) piece = round_up(piece, kGranule);
 
   const bool fixed_point = choose_summation(problem).method == Method::fixed_point;
@@ -54,7 +55,7 @@ void resize(const Problem& problem, const Threads& threads) {
   // A signal's table pays only when it is used again, and audio tends to differ in length each
   // time.
   if (is_signal(problem) &&
-      (total > kLargestTable || unpools(problem) || !cache.seen_before(problem))) {
+      (total > kLargestTable || !plan_can_pay(problem) || !cache.seen_before(problem))) {
     return resize_signal(problem, threads);
   }
   if (total > kLargestTable) return resize_in_segments(problem, largest, threads);

@@ -122,7 +122,7 @@ class Pick : public Step {
   static void transpose_plane(char* target, const char* source, const Walk rows,
                               const Walk columns) {
     using Blocks = Transposer<kSize>;
-    const int64_t count = std::min<int64_t>(rows.count, Blocks::kRows);
+    const int64_t count = std::clamp<int64_t>(rows.count, 1, Blocks::kRows);
     for (int64_t next = 0; next < rows.count; next += count) {
       const int64_t first = std::min(next, rows.count - count);
       const char* starts[Blocks::kRows];

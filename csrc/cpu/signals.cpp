@@ -62,8 +62,6 @@ void copy(const Signal& signal, Span targets, Buffer&) {
   }
 }
 
-Span overlap(Span a, Span b) { return {std::max(a.first, b.first), std::min(a.end, b.end)}; }
-
 // Calls tap(k) for each k of a window, with the usual lengths unrolled.
 template <class Tap>
 INTERP_INLINE void for_each_tap(int64_t length, Tap tap) {
@@ -92,16 +90,16 @@ void gather(const Signal& signal, Span targets, Buffer&) {
   }
 }
 
-// A sum, starting from 0, for each of `targets` in each line.
+// A sum, starting from 0, for each of `targets` in each line, and a spare one at either end.
 template <class T, class Sum>
 class LineSums {
  public:
   LineSums(const Signal& signal, Span targets, Buffer& scratch)
       : signal_(signal),
         targets_(targets),
-        sums_(scratch.zeros<Sum>(signal.lines * targets.size())) {}
+        sums_(scratch.zeros<Sum>(signal.lines * (targets.size() + 2))) {}
 
-  Sum* of(int line) const { return sums_ + line * targets_.size(); }
+  Sum* of(int line) const { return sums_ + line * (targets_.size() + 2) + 1; }
 
   void store() const {
     const int64_t stride = signal_.along.target_stride;
@@ -121,75 +119,97 @@ class LineSums {
   Sum* const sums_;
 };
 
-template <class T, class Sum>
-void scatter(const Signal& signal, Span targets, Buffer& scratch) {
+// Calls add(sums, from, taps) for each line and each piece of the sources that `targets` need,
+// where `taps` is what describe(piece) returns.
+template <class T, class Sum, class Describe, class Add>
+INTERP_INLINE void sum_pieces(const Signal& signal, Span targets, Buffer& scratch,
+                              Describe describe, Add add) {
   const Axis& axis = signal.problem.axes[0];
   const Span sources = readers_of(axis, targets);
-  const int64_t piece = std::ceil(kChunkTaps / window_bound(axis)),
-                stride = signal.along.source_stride;
+  const int64_t piece = std::ceil(kChunkTaps / window_bound(axis));
   const LineSums<T, Sum> sums(signal, targets, scratch);
   for (int64_t d = sources.first; d < sources.end; d += piece) {
-    const Table table = make_table(axis, false, {d, std::min(d + piece, sources.end)});
+    const auto taps = describe(axis, Span{d, std::min(d + piece, sources.end)});
     for (int line = 0; line < signal.lines; ++line) {
-      Sum* sum = sums.of(line);
-      const T* from = signal.source<T>(line) + d * stride;
-      const double* weights = table.weights.data();
-      for (const Span window : table.windows) {
-        const Sum value = *from;
-        const Span part = overlap(window, targets);
-        const double* weight = weights + (part.first - window.first);
-        Sum* first = sum + (part.first - targets.first);
-        for_each_tap(part.size(),
-                     [&](int64_t k) { first[k] = add_tap<Sum>(first[k], weight[k], value); });
-        from += stride;
-        weights += window.size();
-      }
+      add(sums.of(line), signal.source<T>(line) + d * signal.along.source_stride, taps);
     }
   }
   sums.store();
+}
+
+template <class T, class Sum>
+void scatter(const Signal& signal, Span targets, Buffer& scratch) {
+  const auto describe = [](const Axis& axis, Span piece) { return make_table(axis, false, piece); };
+  const auto add = [targets, stride = signal.along.source_stride](Sum* sums, const T* from,
+                                                                  const Table& table) {
+    const double* weights = table.weights.data();
+    for (const Span window : table.windows) {
+      const Sum value = *from;
+      const Span part = overlap(window, targets);
+      const double* weight = weights + (part.first - window.first);
+      Sum* first = sums + (part.first - targets.first);
+      for_each_tap(part.size(),
+                   [&](int64_t k) { first[k] = add_tap<Sum>(first[k], weight[k], value); });
+      from += stride;
+      weights += window.size();
+    }
+  };
+  sum_pieces<T, Sum>(signal, targets, scratch, describe, add);
 }
 
 // The gradient of nearest needs no weights.
 template <class T, class Sum>
 void unpick(const Signal& signal, Span targets, Buffer& scratch) {
-  const Axis& axis = signal.problem.axes[0];
-  const Span sources = readers_of(axis, targets);
-  const int64_t piece = kChunkTaps, stride = signal.along.source_stride;
-  const LineSums<T, Sum> sums(signal, targets, scratch);
-  for (int64_t d = sources.first; d < sources.end; d += piece) {
-    const auto indices = nearest_indices(axis, {d, std::min(d + piece, sources.end)});
-    for (int line = 0; line < signal.lines; ++line) {
-      Sum* sum = sums.of(line);
-      const T* from = signal.source<T>(line) + d * stride;
-      for (const int64_t index : indices) sum[index - targets.first] += Sum(*from), from += stride;
-    }
-  }
-  sums.store();
+  const auto add = [targets, stride = signal.along.source_stride](
+                       Sum* sums, const T* from, const std::vector<int64_t>& indices) {
+    for (const int64_t index : indices) sums[index - targets.first] += Sum(*from), from += stride;
+  };
+  sum_pieces<T, Sum>(signal, targets, scratch, nearest_indices, add);
 }
 
-// Nor does that of long means.
 template <class T, class Sum>
-void unpool(const Signal& signal, Span targets, Buffer& scratch) {
-  const Axis& axis = signal.problem.axes[0];
-  const Span sources = readers_of(axis, targets);
-  const LineSums<T, Sum> sums(signal, targets, scratch);
-  for (int64_t d = sources.first; d < sources.end; ++d) {
-    const Span window = Taps<double>(axis, d).window, part = overlap(window, targets);
+void gather_pairs(const Signal& signal, Span targets, Buffer&) {
+  const Dim along = signal.along;
+  for (int64_t d = targets.first; d < targets.end; d += LinearPairs<Sum>::kMost) {
+    const LinearPairs<Sum> pairs(signal.problem.axes[0],
+                                 {d, std::min(targets.end, d + LinearPairs<Sum>::kMost)});
     for (int line = 0; line < signal.lines; ++line) {
-      const Sum share =
-          double(signal.source<T>(line)[d * signal.along.source_stride]) / window.size();
-      Sum* first = sums.of(line) + (part.first - targets.first);
-      for (int64_t k = 0; k < part.size(); ++k) first[k] += share;
+      const T* from = signal.source<T>(line);
+      T* to = signal.target<T>(line) + d * along.target_stride;
+      for (int i = 0, count = pairs.count; i < count; ++i, to += along.target_stride) {
+        const T* left = from + pairs.first[i] * along.source_stride;
+        const Sum sum = multiply_add<Sum>(pairs.left[i], *left, 0);
+        *to = pairs.right[i] == 0
+                  ? sum
+                  : multiply_add<Sum>(pairs.right[i], left[along.source_stride], sum);
+      }
     }
   }
-  sums.store();
+}
+
+template <class T, class Sum>
+void scatter_pairs(const Signal& signal, Span targets, Buffer& scratch) {
+  static_assert(kChunkTaps / 2 <= LinearPairs<Sum>::kMost);
+  const auto describe = [](const Axis& axis, Span piece) { return LinearPairs<Sum>(axis, piece); };
+  const auto add = [targets, stride = signal.along.source_stride](Sum* sums, const T* from,
+                                                                  const LinearPairs<Sum>& pairs) {
+    for (int i = 0, count = pairs.count; i < count; ++i, from += stride) {
+      Sum* sum = sums + (pairs.first[i] - targets.first);
+      const Sum value = *from;
+      sum[0] = multiply_add<Sum>(pairs.left[i], value, sum[0]);
+      if (pairs.right[i] != 0) sum[1] = multiply_add<Sum>(pairs.right[i], value, sum[1]);
+    }
+  };
+  sum_pieces<T, Sum>(signal, targets, scratch, describe, add);
 }
 
 using Kernel = void(const Signal&, Span, Buffer&);
 
 template <class T, class Sum>
 Kernel* filter(const Problem& problem) {
-  if (unpools(problem)) return unpool<T, Sum>;
+  if (has_linear_pairs(problem.axes[0])) {
+    return problem.adjoint ? scatter_pairs<T, Sum> : gather_pairs<T, Sum>;
+  }
   if (problem.adjoint && is_nearest(problem.axes[0].filter)) return unpick<T, Sum>;
   return problem.adjoint ? scatter<T, Sum> : gather<T, Sum>;
 }
@@ -217,8 +237,10 @@ Kernel* choose_kernel(const Problem& problem) {
 
 }  // namespace
 
-bool unpools(const Problem& problem) {
-  return problem.adjoint && problem.axes[0].filter == Filter::pool && problem.axes[0].step >= 32;
+bool plan_can_pay(const Problem& problem) {
+  const Axis& axis = problem.axes[0];
+  // With this many sources for each target, a plan would have no vectors either.
+  return !(problem.adjoint && is_nearest(axis.filter) && axis.step < 0.5);
 }
 
 bool is_signal(const Problem& problem) {
@@ -239,7 +261,7 @@ void resize_signal(const Problem& problem, const Threads& threads) {
   const int64_t shares = clamped<double>(taps * signal.lines / kTapsPerThread, 1,
                                          std::min<int64_t>(length, threads.count));
   // In the adjoint, each chunk computes the weights of every window that it touches.
-  const int64_t least = problem.adjoint && !unpools(problem) ? 4 * window : 1;
+  const int64_t least = problem.adjoint ? 4 * window : 1;
   const int64_t chunk = std::max<int64_t>(length * kChunkTaps / taps, least);
   const auto run = [&](int64_t first_share, int64_t end_share) {
     Buffer scratch;

@@ -9,10 +9,10 @@ namespace interp_ext::cpu {
 
 bool is_signal(const Problem& problem);
 
-// The gradient of long means. Such a signal never gets a plan.
-bool unpools(const Problem& problem);
+// Whether a signal that comes again is resized faster by a plan.
+bool plan_can_pay(const Problem& problem);
 
-// Other signals' taps are summed one by one, in order, and their plans must give the same bits.
+// Taps are summed one by one, in order, and a signal's plan must give the same bits.
 void resize_signal(const Problem& problem, const Threads& threads);
 
 }  // namespace interp_ext::cpu

@@ -72,9 +72,23 @@ Table forward_table(const Axis& any_axis, Span outputs) {
   return table;
 }
 
+// A mean's windows can be cut down to `inputs` without being written out first.
+Table pooling_table(const Axis& axis, Span outputs, Span inputs) {
+  Table table;
+  for (int64_t d = outputs.first; d < outputs.end; ++d) {
+    const Taps<double> taps(axis, d);
+    table.windows.push_back(overlap(taps.window, inputs));
+    table.starts.push_back(table.weights.size());
+    table.weights.insert(table.weights.end(), table.windows.back().size(), 1 / taps.total());
+  }
+  return table;
+}
+
 Table adjoint_table(const Axis& axis, Span inputs) {
   const Span outputs = readers_of(axis, inputs);
-  const Table forward = forward_table(axis, outputs);
+  const bool cuts_windows = axis.filter == Filter::pool && inputs.size() < axis.in;
+  const Table forward =
+      cuts_windows ? pooling_table(axis, outputs, inputs) : forward_table(axis, outputs);
   Table table;
   table.windows.resize(inputs.size());
   table.starts.resize(inputs.size());
@@ -135,6 +149,34 @@ Span readers_of(const Axis& axis, Span inputs) {
 Table make_table(const Axis& axis, bool adjoint, Span targets) {
   return adjoint ? adjoint_table(axis, targets) : forward_table(axis, targets);
 }
+
+bool has_linear_pairs(const Axis& axis) {
+  return regular_length(axis) == 2 && axis.in > 1 && axis.in <= INT32_MAX &&
+         axis.precision != Precision::float64_floored_in_float32;
+}
+
+template <class Weight>
+LinearPairs<Weight>::LinearPairs(const Axis& any_axis, Span outputs) : count(outputs.size()) {
+  const auto fill = [this, outputs]<class Real>(const Axis axis, Real) {
+    const Real start = outputs.first, last = axis.in - 1;
+    const int size = outputs.size();
+    // In one loop, GCC would branch on the clamping and not vectorise.
+    Real xs[kMost];
+    for (int i = 0; i < size; ++i) {
+      const Real x = coordinate_of(axis, start + Real(i) + Real(axis.pre), axis.post);
+      xs[i] = std::min(std::max(x, Real(0)), last);
+    }
+    for (int i = 0; i < size; ++i) {
+      first[i] = xs[i];
+      const Real weight = 1 - (xs[i] - Real(first[i]));
+      left[i] = weight;
+      right[i] = 1 - weight;
+    }
+  };
+  with_known_axis(any_axis, fill);
+}
+template struct LinearPairs<float>;
+template struct LinearPairs<double>;
 
 std::vector<int64_t> nearest_indices(const Axis& any_axis, Span targets) {
   std::vector<int64_t> indices(targets.size());

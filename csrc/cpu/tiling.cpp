@@ -18,7 +18,7 @@ struct Tolerance {
   double run_bytes;      // Prefetching needs long runs.
   int row_groups;        // Of a step that transposes rows, whose last group is partly empty.
 };
-constexpr Tolerance kStrict{0.06, 8 << 10, 3}, kLoose{0.5, 256, 1};
+constexpr Tolerance kStrict{0.06, 8 << 10, 3}, kLoose{0.5, 256, 1}, kAny{1e9, 1, 0};
 
 class Tiler {
  public:
@@ -43,6 +43,7 @@ class Tiler {
     if (tiling_.looks_ahead && chain_.growth < 0.5 && !chain_.skips) try_a_few_rows();
     // What pouring leaves is so much less than what it reads that it may leave the core's cache.
     shrink_to(first_.pours ? 2 * kLevel2Bytes : kLevel2Bytes / 2, kLoose);
+    shrink_to(4 * kLevel2Bytes, kAny);
     for (int s = 0; s < kSlots; ++s) {
       Tiling::Cuts& cuts = tiling_.cuts[s];
       cuts.count = std::min(cuts.granules(), ceil_div(cuts.length, extent_[s]));
@@ -127,12 +128,13 @@ class Tiler {
     for (const Stage& stage : chain_.stages) {
       if (stage.slot >= 0) run = std::max(run, bytes_read(stage, s + 1) * ratio(s));
     }
-    // Where source and target are dense along different slots, both need whole cache lines.
-    const auto filling_lines = [](int64_t stride) {
-      return stride ? 4.0 * kCacheLine / stride : 1;
+    const double least = run_bytes / (chain_.transposes ? 16 : 1) / run;
+    if (s == kSlots - 1 && !chain_.transposes) return least;
+    // Where source and target are dense along different slots, both need a few whole cache lines.
+    const auto filling_lines = [&](int64_t stride) {
+      return stride ? std::min(run_bytes, 4.0 * kCacheLine) / stride : 1;
     };
-    return std::max({run_bytes / (chain_.transposes ? 16 : 1) / run,
-                     filling_lines(slots_[s].source_stride) / ratio(s),
+    return std::max({least, filling_lines(slots_[s].source_stride) / std::max(1.0, ratio(s)),
                      filling_lines(slots_[s].target_stride)});
   }
 
