@@ -97,3 +97,10 @@ def test_nearest_transposes_every_element_size(length, channels, dtype):
     expected = interpolate(x.contiguous(), length)
     for actual in on_each_instruction_set("cpu", lambda: interpolate(x, length)).values():
         assert torch.equal(actual, expected)
+
+
+def test_nearest_repeats_long_interleaved_rows():
+    x = random_tensor((2, 300, 5, 30), layout="channels_last")
+    expected = interpolate(x.contiguous(), (11, 61))
+    for actual in on_each_instruction_set("cpu", lambda: interpolate(x, (11, 61))).values():
+        assert torch.equal(actual, expected)

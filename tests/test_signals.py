@@ -99,3 +99,12 @@ def test_a_linear_signal_is_like_one_line_of_many(scale, align_corners):
     torch.testing.assert_close(resize(x[:, :1]), output[:, :1])
     gradient = input_gradient(resize, x[:, :1], output[:, :1])
     torch.testing.assert_close(gradient, input_gradient(resize, x, output)[:, :1])
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("layout", ["contiguous", "cropped"])
+@pytest.mark.parametrize("size", [(13,), (5, 7), (65, 65), (3, 201, 203)])
+def test_one_value_repeated(size, layout, dtype):
+    case = Case((2, 3, *[1] * len(size)), size, "linear", dtype, layout)
+    check_case_forward(case, "cpu")
+    check_case_gradient(case, "cpu")

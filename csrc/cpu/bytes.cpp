@@ -178,7 +178,8 @@ double byte_across_cycles(const Table& table, int64_t channels) {
   const double columns =
       std::min<double>(table.sources().size(), table.weights.size() + 16.0 * table.size());
   return (1.5 * (columns + table.size()) + 0.7 * table.weights.size() + 3 * table.size()) *
-         channels / kLanes;
+             channels / kLanes +
+         10;
 }
 
 }  // namespace interp_ext::cpu

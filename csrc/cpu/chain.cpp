@@ -42,6 +42,11 @@ class ChainBuilder {
     const PixelRow pixels{row, channels_ * element_size_, slots_[row].source_stride,
                           slots_[row].source_length};
     if (shuffles && pixels.pixel_bytes < kVectorBytes) chain_.row_granule = kGranule;
+    // A long row that repeats is copied from its twin, which must then be in the same tile.
+    if (row > 0 && lengths_[row - 1] > slots_[row - 1].source_length &&
+        pixels.pixel_bytes >= kVectorBytes && product(lengths_, row) * element_size_ >= kLongCopy) {
+      chain_.scratch_budget = kLevel2Bytes / 2;
+    }
     const double elements = product(lengths_);
     const double read = std::min(elements * kCacheLine, source_elements() * element_size_);
     add(shuffles ? make_pick(std::move(indices), pixels) : make_pick(std::move(indices)),

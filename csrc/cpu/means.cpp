@@ -3,6 +3,7 @@
 #include <ATen/cpu/vec/functional.h>
 #include <c10/util/SmallVector.h>
 
+#include <bit>
 #include <functional>
 #include <numeric>
 
@@ -15,9 +16,11 @@ constexpr double kElementsPerThread = 1 << 15;
 // A longer window is cut into parts, which threads can share without changing a bit.
 constexpr int64_t kPart = 1 << 16;
 
-// The call in the terms of its forward direction: the input is the long side, also in the adjoint.
+// The call as a pooling from `input` to `output`, which runs backwards if it `spreads`. Repeating a
+// single value is that too, without the dividing.
 struct Means {
   void *input, *output;
+  bool spreads, divides;
   Axis axis;
   int64_t input_stride, output_stride;  // Along the axis.
   int64_t count, parts;                 // All lines' windows, and the parts of each.
@@ -30,16 +33,20 @@ Dim reversed(const Dim& dim) {
 
 // Several axes make one line if each is pooled to a single value and they are dense together.
 std::optional<Means> describe_means(const Problem& problem) {
-  const auto pools = [](const Axis& axis) { return axis.filter == Filter::pool; };
-  if (problem.type == Scalar::uint8 || problem.axis_count == 0 ||
-      !std::all_of(problem.axes, problem.axes + problem.axis_count, pools)) {
-    return std::nullopt;
-  }
-  Means means{.input = const_cast<void*>(problem.source), .output = problem.target};
-  if (problem.adjoint) std::swap(means.input, means.output);
+  const std::span axes(problem.axes, problem.axis_count);
+  const bool pools =
+      std::ranges::all_of(axes, [](const Axis& axis) { return axis.filter == Filter::pool; });
+  const bool repeats = std::ranges::all_of(
+      axes, [](const Axis& axis) { return axis.in == 1 && is_nearest(axis.filter); });
+  if (axes.empty() || problem.type >= Scalar::uint8 || !(pools || repeats)) return std::nullopt;
+  Means means{.input = const_cast<void*>(problem.source),
+              .output = problem.target,
+              .spreads = problem.adjoint == pools,
+              .divides = pools};
+  if (means.spreads) std::swap(means.input, means.output);
   int64_t in = 1, out = 1, lines = 1;
   for (int i = problem.rank - 1; i >= 0; --i) {
-    const Dim dim = problem.adjoint ? reversed(problem.dims[i]) : problem.dims[i];
+    const Dim dim = means.spreads ? reversed(problem.dims[i]) : problem.dims[i];
     if (dim.axis == kUnchanged) {
       means.lines.push_back(dim);
       lines *= dim.target_length;
@@ -56,7 +63,7 @@ std::optional<Means> describe_means(const Problem& problem) {
   }
   // A plan pays on shorter or strided windows, once enough lines share its weights.
   const bool few_lines = lines <= 8;
-  if (means.input_stride != 1 && !(problem.adjoint && few_lines)) return std::nullopt;
+  if (means.input_stride != 1 && !(means.spreads && few_lines)) return std::nullopt;
   if (in / out < (out == 1 ? 12 : few_lines ? 32 : 256)) return std::nullopt;
 
   if (means.lines.empty()) means.lines.push_back({1, 1, 0, 0, kUnchanged});
@@ -146,7 +153,7 @@ void take_means(const Means& means, const Threads& threads) {
                    [&](const MeanWindow<T>& window, int64_t part, Span span) INTERP_LAMBDA {
                      const double sum = sum_of<Sum>(window.line, span);
                      if (sums.empty()) {
-                       *window.mean = Sum(sum / span.size());
+                       *window.mean = Sum(means.divides ? sum / span.size() : sum);
                      } else {
                        sums[window.index * means.parts + part] = sum;
                      }
@@ -154,20 +161,27 @@ void take_means(const Means& means, const Threads& threads) {
   if (sums.empty()) return;
   for_each_window<T>(means, {0, means.count}, [&](const MeanWindow<T>& window) {
     const auto first = sums.begin() + window.index * means.parts;
-    *window.mean = Sum(std::accumulate(first, first + means.parts, 0.0) / window.span.size());
+    const double sum = std::accumulate(first, first + means.parts, 0.0);
+    *window.mean = Sum(means.divides ? sum / window.span.size() : sum);
   });
 }
 
-template <class Sum, class T>
-INTERP_INLINE void fill(T* line, int64_t stride, Span span, Sum value) {
-  constexpr int kLanes = Vec<Sum>::size();
+template <class T>
+INTERP_INLINE void fill(T* line, int64_t stride, Span span, T value) {
+  constexpr int kLanes = sizeof(Bytes) / sizeof(T);
+  using Bits = std::conditional_t<sizeof(T) == 2, int16_t, at::vec::int_same_size_t<T>>;
+  typedef Bits Lanes __attribute__((vector_size(sizeof(Bytes))));
+  const Bytes values = Bytes(Lanes{} + std::bit_cast<Bits>(value));
   if (stride != 1) {
     for (int64_t x = span.first; x < span.end; ++x) line[x * stride] = value;
   } else if (span.size() >= kLanes) {
-    for_each_vector<kLanes>(span.first, span.end,
-                            [&](int64_t x) { store(line + x, Vec<Sum>(value)); });
+    // Between the ends, no store straddles two cache lines.
+    store_bytes(line + span.first, values);
+    const int64_t aligned =
+        span.first + (-uintptr_t(line + span.first) % sizeof(Bytes)) / sizeof(T);
+    for_each_vector<kLanes>(aligned, span.end, [&](int64_t x) { store_bytes(line + x, values); });
   } else if (span.size() > 0) {
-    store(line + span.first, Vec<Sum>(value), span.size());
+    store_bytes(line + span.first, values, span.size() * sizeof(T));
   }
 }
 
@@ -180,7 +194,7 @@ void spread_means(const Means& means, const Threads& threads) {
         const Sum share = double(*window.mean) / window.span.size();
         if (window.d + 1 < means.axis.out)
           span.end = std::min(span.end, span_of(window.d + 1).first);
-        fill(window.line, means.input_stride, span, share);
+        fill(window.line, means.input_stride, span, means.divides ? T(share) : *window.mean);
         if (part > 0 || window.d == 0) return;
         if (const Span before = span_of(window.d - 1); before.end > span.first) {
           const Sum other_share = double(window.mean[-means.output_stride]) / before.size();
@@ -190,8 +204,8 @@ void spread_means(const Means& means, const Threads& threads) {
 }
 
 template <class T, class Sum>
-auto kernel_for(bool adjoint) {
-  return adjoint ? spread_means<T, Sum> : take_means<T, Sum>;
+auto kernel_for(bool spreads) {
+  return spreads ? spread_means<T, Sum> : take_means<T, Sum>;
 }
 
 }  // namespace
@@ -203,7 +217,7 @@ bool resize_by_means(const Problem& problem, const Threads& threads) {
                       : problem.type == Scalar::float32 ? kernel_for<float, float>
                       : problem.type == Scalar::float16 ? kernel_for<Half, float>
                                                         : kernel_for<BFloat16, float>;
-  choose(problem.adjoint)(*means, threads);
+  choose(means->spreads)(*means, threads);
   return true;
 }
 

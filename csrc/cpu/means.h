@@ -1,5 +1,6 @@
-// Pooling whose windows are long stretches of memory, up to the mean of a whole plane, and its
-// gradient. They need neither weights nor a plan.
+// Pooling whose windows are long stretches of memory, up to the mean of a whole plane, and
+// repeating one value over such a stretch. They and their gradients need neither weights nor a
+// plan.
 #pragma once
 
 #include "core/problem.h"

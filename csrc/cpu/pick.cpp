@@ -44,7 +44,7 @@ class Pick : public Step {
     if (bytes < 8) return at_least.template operator()<4>();
     if (bytes <= 16) return at_least.template operator()<8>();
     if (bytes <= 32) return at_least.template operator()<16>();
-    if (bytes >= 16 << 10) {  // From here memcpy wins: it writes lines without reading them first.
+    if (bytes >= kLongCopy / 2) {
       return with([=](char* target, const char* source) { std::memcpy(target, source, bytes); });
     }
     if (bytes <= 64) return at_least.template operator()<32>();
@@ -145,7 +145,9 @@ class Pick : public Step {
   __attribute__((noinline)) void copy_pixels(const View& from, const View& to, int slot,
                                              int64_t bytes, Copy copy) const {
     const Walk row = walk(from, to, slot);
-    const bool repeats_cheaply = row.to_stride == bytes && bytes < kLanes && row.count > 8;
+    const bool is_slow = bytes < kLanes && row.count > 8;
+    const bool repeats_cheaply =
+        row.to_stride == bytes && (is_slow || row.count * bytes >= kLongCopy);
     const char *last_source = nullptr, *last_target = nullptr;
     for_each_row(from, to, slot, [&, row](char* target, const char* source) INTERP_LAMBDA {
       if (source == last_source && repeats_cheaply) {

@@ -66,6 +66,9 @@ class FilterStep : public Step {
   std::vector<Span> windows_;
 };
 
+// From about here memcpy beats vector stores: it writes lines without reading them first.
+constexpr int64_t kLongCopy = 32 << 10;
+
 // Copies bits between any strides. In a slot that has indices, target i is source indices[i].
 using SlotIndices = std::array<std::vector<int64_t>, kSlots>;
 StepPointer make_pick(SlotIndices indices);
