@@ -4,8 +4,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support.cases import METHODS, Case
-from support.checks import resizer
-from support.kernels import on_each_instruction_set
+from support.checks import check_case_gradient, resizer
+from support.kernels import on_each_instruction_set, thread_count
 from support.tensors import LAYOUTS, random_tensor
 
 from interp_ext import interpolate
@@ -104,3 +104,22 @@ def test_nearest_repeats_long_interleaved_rows():
     expected = interpolate(x.contiguous(), (11, 61))
     for actual in on_each_instruction_set("cpu", lambda: interpolate(x, (11, 61))).values():
         assert torch.equal(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last", "cropped"])
+@pytest.mark.parametrize(
+    ("shape", "target"),
+    [
+        ((2, 3, 90_001), (2503,)),
+        ((3, 21, 61, 70), (7, 9)),
+        ((2, 5, 23, 20, 41), (4, 20, 3)),
+        ((1, 2, 300, 400), (1, 1)),
+        ((1, 2, 30, 9, 11), (4, 9, 11)),
+        ((2, 40, 19, 23), (0.9, 0.3)),
+    ],
+)
+def test_the_sparse_gradient_of_nearest(shape, target, layout, dtype):
+    for method, threads in (("nearest", 1), ("nearest_exact", 5)):
+        with thread_count(threads):
+            check_case_gradient(Case(shape, target, method, dtype, layout), "cpu")

@@ -9,9 +9,12 @@
 #include "cpu/simd.h"
 
 namespace interp_ext::cpu {
-namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
+
+#ifdef INTERP_X86
+
+namespace {
 
 // The estimated cost of one row.
 double cycles_at(const Table& table, int64_t channels, int lanes, int depth) {
@@ -228,7 +231,7 @@ class Across final : public FilterStep {
 using DepthCosts = std::array<double, 5>;  // At depths 1, 2, 4, 8 and 16.
 
 DepthCosts depth_costs(const Table& table, const RowFormat& format) {
-  const auto [channels, sum, in_order] = format;
+  const auto [channels, rows, sum, in_order] = format;
   const int lanes = sum == Scalar::float64 ? Vec<double>::size() : Vec<float>::size();
   DepthCosts costs;
   for (size_t i = 0; i < costs.size(); ++i) {
@@ -239,11 +242,12 @@ DepthCosts depth_costs(const Table& table, const RowFormat& format) {
 }
 
 template <class T>
-StepPointer cheapest_across(const Table& table, int slot, const RowFormat& format) {
+StepPointer cheapest_across(const Table& table, int slot, const RowFormat& format,
+                            double most_cycles) {
   DepthCosts costs = depth_costs(table, format);
-  const double blending = blend_cycles(table, format.channels, format.sum);
+
   std::unique_ptr<Across<T>> step;
-  for (double* best; *(best = std::ranges::min_element(costs)) < blending; *best = kNever) {
+  for (double* best; *(best = std::ranges::min_element(costs)) < most_cycles; *best = kNever) {
     if (!step) step = std::make_unique<Across<T>>(table, slot, format.channels);
     if (step->pack(table, 1 << (best - costs.data()))) return step;
   }
@@ -252,13 +256,21 @@ StepPointer cheapest_across(const Table& table, int slot, const RowFormat& forma
 
 }  // namespace
 
-StepPointer make_across(const Table& table, int slot, const RowFormat& format) {
-  return format.sum == Scalar::float64 ? cheapest_across<double>(table, slot, format)
-                                       : cheapest_across<float>(table, slot, format);
+StepPointer make_across(const Table& table, int slot, const RowFormat& format, double most_cycles) {
+  return format.sum == Scalar::float64 ? cheapest_across<double>(table, slot, format, most_cycles)
+                                       : cheapest_across<float>(table, slot, format, most_cycles);
 }
 
 double across_cycles(const Table& table, const RowFormat& format) {
   return std::ranges::min(depth_costs(table, format));
 }
+
+#else  // Without a permutation, columns are always faster.
+
+StepPointer make_across(const Table&, int, const RowFormat&, double) { return nullptr; }
+
+double across_cycles(const Table&, const RowFormat&) { return kNever; }
+
+#endif
 
 }  // namespace interp_ext::cpu

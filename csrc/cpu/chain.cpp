@@ -62,7 +62,7 @@ class ChainBuilder {
     if (fixed_point) chain_.scratch_budget *= 8;
     if (!fixed_point && add_quad()) return std::move(chain_);
 
-    const RowFormat format{channels_, sum_, in_order_};
+    const RowFormat format{channels_, rows_at_hand(), sum_, in_order_};
     std::optional<Costs> costs(std::in_place, slots_, chain_, type_, format);
     const bool picks = costs->picking_pays(lengths_);
     SlotIndices used;
@@ -72,8 +72,9 @@ class ChainBuilder {
     }
     const Order order = costs->best_order(lengths_, !picks).order;
     const int row = chain_.row_slot, first = order.front(), last = order.back();
-    StepPointer across = costs->goes_across(row) ? make_row_filter(format) : nullptr;
-    const auto is_across = [&](int s) { return across && s == row; };
+    Stage row_stage = make_row_stage(format, costs->row_cycles());
+    const bool takes_rows = row_stage.step != nullptr;
+    const auto is_across = [&](int s) { return takes_rows && s == row; };
     // A row is filtered across as one piece of memory; blending needs only the innermost slot so.
     const auto dense_from = [&](int s) { return is_across(s) ? row : kSlots - 1; };
     const bool widens = is_across(first) || !can_blend_from(type_, sum_);
@@ -89,13 +90,14 @@ class ChainBuilder {
       const Scalar to = s == last && !narrows ? type_ : sum_;
       const double cycles = costs->filtering(lengths_, s);
       if (is_across(s)) {
-        add(std::move(across), cycles, s, fixed_point ? kVectorBytes : 4);
-        chain_.row_granule = fixed_point ? 1 : kGranule;
+        Stage& stage = add(std::move(row_stage.step), cycles, s);
+        stage.rows_at_once = row_stage.rows_at_once;
+        stage.transposes_rows = row_stage.transposes_rows;
+        chain_.row_granule = stage.transposes_rows ? 1 : kGranule;
       } else if (fixed_point) {
         add(make_byte_blend(slot.table, s, slot.fraction_bits), cycles, s);
       } else if (to == sum_ && costs->pours(lengths_, s)) {
-        add(make_pour(slot.table, s, current_, sum_), cycles, s);
-        chain_.stages.back().pours = true;
+        add(make_pour(slot.table, s, current_, sum_), cycles, s).pours = true;
       } else {
         add(make_blend(slot.table, s, current_, sum_, to), cycles, s);
       }
@@ -108,9 +110,9 @@ class ChainBuilder {
   }
 
  private:
-  void add(StepPointer step, double cycles, int slot = -1, int rows_at_once = 1) {
+  Stage& add(StepPointer step, double cycles, int slot = -1) {
     const int size = current_ == type_ ? element_size_ : size_of(current_);
-    chain_.stages.push_back({std::move(step), slot, size, cycles, rows_at_once});
+    return chain_.stages.emplace_back(Stage{std::move(step), slot, size, cycles});
   }
 
   bool add_quad() {
@@ -152,11 +154,28 @@ class ChainBuilder {
     return true;
   }
 
-  StepPointer make_row_filter(const RowFormat& format) const {
+  // Planes count only where there is no other axis, so that a batch gives its samples' bits.
+  double rows_at_hand() const {
+    double rows = 1;
+    for (const Slot& slot : std::span(slots_).first(chain_.row_slot)) {
+      if (slot.resized() || axes_ == 1) rows *= std::min(slot.source_length, slot.target_length);
+    }
+    return rows;
+  }
+
+  // Has no step where blending is fastest.
+  Stage make_row_stage(const RowFormat& format, const Costs::RowCycles& cycles) const {
     const int s = chain_.row_slot;
     const Table& table = slots_[s].table;
-    return sum_ == Scalar::uint8 ? make_byte_across(table, s, slots_[s].fraction_bits)
-                                 : make_across(table, s, format);
+    if (const double other = std::min(cycles.columns, cycles.blend); cycles.across < other) {
+      if (StepPointer step = make_across(table, s, format, other))
+        return {.step = std::move(step), .rows_at_once = 4};
+    }
+    if (cycles.blend <= cycles.columns) return {};
+    return {.step = sum_ == Scalar::uint8 ? make_byte_columns(table, s, slots_[s].fraction_bits)
+                                          : make_columns(table, s, sum_),
+            .rows_at_once = column_rows(sum_),
+            .transposes_rows = true};
   }
 
   // Renumbers the sources of sparsely read slots, and returns the old numbers of those in use.

@@ -41,9 +41,8 @@ struct Stage {
   double cycles;         // Estimated, for all slots in full.
   int rows_at_once = 1;  // How many lines it wants in a call.
 
-  bool pours = false;  // It then prefetches its own source, and wants whole columns.
-
-  bool transposes_rows() const { return rows_at_once == kVectorBytes; }
+  bool transposes_rows = false;
+  bool pours = false;  // It then prefetches its own source, and wants tall tiles.
 };
 
 // At most: pick, convert, a filter for each axis, convert, pick.

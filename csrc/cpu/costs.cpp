@@ -15,16 +15,16 @@ Costs::Costs(const Slots& slots, const Chain& chain, Scalar type, const RowForma
       chain_(chain),
       type_(type),
       format_(format),
-      across_cycles_(row_cycles(slots[chain.row_slot].table)) {}
+      row_(cycles_of_row(slots[chain.row_slot].table)) {}
 
-double Costs::row_cycles(const Table& table) const {
-  return format_.sum == Scalar::uint8 ? byte_across_cycles(table, format_.channels)
-                                      : across_cycles(table, format_);
+Costs::RowCycles Costs::cycles_of_row(const Table& table) const {
+  const bool bytes = format_.sum == Scalar::uint8;
+  return {bytes ? std::numeric_limits<double>::infinity() : across_cycles(table, format_),
+          columns_cycles(table, format_), blend_cycles(table, format_.channels, format_.sum)};
 }
 
-bool Costs::goes_across(int slot) const {
-  return slot == chain_.row_slot &&
-         across_cycles_ < blend_cycles(slots_[slot].table, format_.channels, format_.sum);
+bool Costs::takes_rows(int slot) const {
+  return slot == chain_.row_slot && std::min(row_.across, row_.columns) < row_.blend;
 }
 
 bool Costs::pours(const Lengths& lengths, int slot) const {
@@ -34,8 +34,9 @@ bool Costs::pours(const Lengths& lengths, int slot) const {
 
 double Costs::filtering(const Lengths& lengths, int slot) const {
   const int64_t run = product(lengths, slot + 1);
-  return product(lengths, 0, slot) *
-         (goes_across(slot) ? across_cycles_ : blend_cycles(slots_[slot].table, run, format_.sum));
+  return product(lengths, 0, slot) * (takes_rows(slot)
+                                          ? std::min(row_.across, row_.columns)
+                                          : blend_cycles(slots_[slot].table, run, format_.sum));
 }
 
 double Costs::converting(const Lengths& lengths) const {
@@ -55,13 +56,13 @@ double Costs::reading(const Lengths& lengths, int slot) const {
 }
 
 double Costs::in_order(Lengths lengths, const Order& order) const {
-  double cycles = goes_across(order.front()) ? converting(lengths) : 0;
+  double cycles = takes_rows(order.front()) ? converting(lengths) : 0;
   for (const int s : order) {
     cycles += filtering(lengths, s);
     lengths[s] = slots_[s].target_length;
   }
   // Blending writes the target in one stream, which memory takes best.
-  if (goes_across(order.back())) {
+  if (takes_rows(order.back())) {
     cycles += converting(lengths) + product(lengths) * size_of(type_) / kCacheLine;
   }
   return cycles;
@@ -102,7 +103,7 @@ bool Costs::picking_pays(const Lengths& lengths) const {
   if (innermost == chain_.row_slot) {
     Table table = slots_[innermost].table;
     table.compact();
-    afterwards.across_cycles_ = row_cycles(table);
+    afterwards.row_ = cycles_of_row(table);
   }
   return picking + afterwards.best_order(picked, false).cycles < best_order(lengths, true).cycles;
 }

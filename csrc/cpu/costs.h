@@ -26,9 +26,15 @@ class Costs {
     double cycles;
   };
 
+  struct RowCycles {
+    double across, columns, blend;
+  };
+
   Costs(const Slots& slots, const Chain& chain, Scalar type, const RowFormat& format);
 
-  bool goes_across(int slot) const;
+  // Whether a step that takes whole rows beats blending.
+  bool takes_rows(int slot) const;
+  const RowCycles& row_cycles() const { return row_; }
   bool pours(const Lengths& lengths, int slot) const;
   double filtering(const Lengths& lengths, int slot) const;
   double converting(const Lengths& lengths) const;
@@ -37,7 +43,7 @@ class Costs {
   bool picking_pays(const Lengths& lengths) const;
 
  private:
-  double row_cycles(const Table& table) const;
+  RowCycles cycles_of_row(const Table& table) const;
   double reading(const Lengths& lengths, int slot) const;
   double in_order(Lengths lengths, const Order& order) const;
 
@@ -45,7 +51,7 @@ class Costs {
   const Chain& chain_;
   const Scalar type_;
   const RowFormat format_;
-  double across_cycles_;  // For one row.
+  RowCycles row_;
 };
 
 }  // namespace interp_ext::cpu

@@ -2,6 +2,7 @@
 #include <Python.h>
 
 #include "cpu/means.h"
+#include "cpu/place.h"
 #include "cpu/plan_cache.h"
 #include "cpu/signals.h"
 
@@ -44,7 +45,7 @@ void resize_in_segments(const Problem& problem, int index, const Threads& thread
 }
 
 void resize(const Problem& problem, const Threads& threads) {
-  if (resize_by_means(problem, threads)) return;
+  if (resize_by_means(problem, threads) || resize_by_placing(problem, threads)) return;
   int largest = 0;
   double sizes[kMaxAxes] = {}, total = 0;
   for (int i = 0; i < problem.axis_count; ++i) {

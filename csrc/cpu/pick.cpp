@@ -29,9 +29,11 @@ class Pick : public Step {
                                      transpose<8>(from, to) || transpose<1>(from, to))) {
       return;
     }
-    const auto with = [&](auto copy) { copy_pixels(from, to, slot, bytes, copy); };
+    const auto with = [&](auto copy) { copy_pixels<0>(from, to, slot, bytes, copy); };
     const auto exactly = [&]<int N>() {
-      with([](char* target, const char* source) { std::memcpy(target, source, N); });
+      const auto copy = [](char* target, const char* source) { std::memcpy(target, source, N); };
+      const bool dense = from.stride[slot] == N && to.stride[slot] == N;
+      dense ? copy_pixels<N>(from, to, slot, N, copy) : with(copy);
     };
     const auto at_least = [&]<int N>() {
       with([=](char* target, const char* source) { copy_ends<N>(target, source, bytes); });
@@ -141,7 +143,8 @@ class Pick : public Step {
     }
   }
 
-  template <class Copy>
+  // A kStride other than 0 is that of both rows.
+  template <int kStride, class Copy>
   __attribute__((noinline)) void copy_pixels(const View& from, const View& to, int slot,
                                              int64_t bytes, Copy copy) const {
     const Walk row = walk(from, to, slot);
@@ -156,22 +159,24 @@ class Pick : public Step {
       }
       last_source = source;
       last_target = target;
+      const int64_t from_stride = kStride ? kStride : row.from_stride,
+                    to_stride = kStride ? kStride : row.to_stride;
       if (row.indices) {
 #pragma GCC unroll 4
-        for (int64_t i = 0; i < row.count; ++i, target += row.to_stride) {
-          copy(target, source + row.indices[i] * row.from_stride);
+        for (int64_t i = 0; i < row.count; ++i, target += to_stride) {
+          copy(target, source + row.indices[i] * from_stride);
         }
       } else {
 #pragma GCC unroll 4
-        for (int64_t i = 0; i < row.count; ++i, target += row.to_stride) {
-          copy(target, source + i * row.from_stride);
+        for (int64_t i = 0; i < row.count; ++i, target += to_stride) {
+          copy(target, source + i * from_stride);
         }
       }
     });
   }
 };
 
-#if defined(CPU_CAPABILITY_AVX512) || defined(CPU_CAPABILITY_AVX2)
+#ifdef INTERP_X86
 
 // Makes each vector of a row from a window of the source. Whole dwords take one permutation.
 // Smaller pixels take rounds: a permutation brings four dwords to each 16 bytes of the vector, and
@@ -295,7 +300,7 @@ class ShufflePick final : public Pick {
 StepPointer make_pick(SlotIndices indices) { return std::make_unique<Pick>(std::move(indices)); }
 
 StepPointer make_pick(SlotIndices indices, [[maybe_unused]] const PixelRow& row) {
-#if defined(CPU_CAPABILITY_AVX512) || defined(CPU_CAPABILITY_AVX2)
+#ifdef INTERP_X86
   const double spread =
       double(row.source_length) * row.source_stride / (indices[row.slot].size() * row.pixel_bytes);
   if (row.pixel_bytes < kVectorBytes / 2 && spread < 2.2) {

@@ -4,6 +4,9 @@
 #include "cpu/simd.h"
 
 namespace interp_ext::cpu {
+
+#ifdef INTERP_X86
+
 namespace {
 
 // Calls visit(source, rank, weight) for every tap. Rank 0 is the first target whose window has not
@@ -155,5 +158,13 @@ StepPointer make_pour(const Table& table, int slot, Scalar from, Scalar sum) {
   if (sum == Scalar::float64) return make(double{}, double{});
   return with_type(from, [&]<class From>(From type) { return make(type, float{}); });
 }
+
+#else  // The open sums would not fit the registers.
+
+bool pouring_pays(const Table&, int64_t, Scalar) { return false; }
+
+StepPointer make_pour(const Table&, int, Scalar, Scalar) { return nullptr; }
+
+#endif
 
 }  // namespace interp_ext::cpu

@@ -1,8 +1,10 @@
 // Vectors come from at::vec. Each simd_<set>.h adds what that lacks:
 //   load, store            16-bit floats and bytes as floats; with a count, only the first lanes
+//   add_lanes              sum + weight * value on Bytes, with one weight for all lanes
+//   Bytes, ByteSums        fixed-point sums, and the pieces of a transposition
+// and on x86, where INTERP_X86 is defined:
 //   select                 lanes chosen by 32-bit indices from a window of one or two vectors
 //   add_weighted           sum + weight * value, except in lanes of weight 0, which may hold NaN
-//   Bytes, ByteSums        fixed-point sums, and the pieces of a byte transposition
 #pragma once
 
 #include <ATen/cpu/vec/vec.h>

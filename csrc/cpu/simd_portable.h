@@ -27,40 +27,20 @@ INTERP_INLINE void store(T* to, Vec<Sum> first, Vec<Sum> second) {
   store(to + Vec<Sum>::size(), second);
 }
 
-struct Selector {
-  const int32_t* dwords;
-  int offset;
-};
-
-INTERP_INLINE Selector load_selector(const int32_t* dwords, int offset) { return {dwords, offset}; }
-
-template <int kVectors>
-struct Window {
-  explicit Window(const void* from) : dwords(static_cast<const int32_t*>(from)) {}
-
-  const int32_t* dwords;
-};
-
-template <class T, int kVectors>
-INTERP_INLINE Vec<T> select(const Window<kVectors>& window, Selector index) {
-  T lanes[Vec<T>::size()];
-  for (int i = 0; i < Vec<T>::size(); ++i) {
-    std::memcpy(&lanes[i], window.dwords + index.offset + index.dwords[i * sizeof(T) / 4],
-                sizeof(T));
-  }
-  return Vec<T>::loadu(lanes);
-}
+using Bytes = uint8_t __attribute__((vector_size(16)));
 
 template <class T>
-INTERP_INLINE Vec<T> add_weighted(Vec<T> sum, Vec<T> weight, Vec<T> value) {
-  T weights[Vec<T>::size()], values[Vec<T>::size()];
-  weight.store(weights);
-  value.store(values);
-  for (int i = 0; i < Vec<T>::size(); ++i) values[i] = weights[i] == 0 ? 0 : values[i];
-  return at::vec::fmadd(weight, Vec<T>::loadu(values), sum);
+INTERP_INLINE Bytes add_lanes(Bytes sum, T weight, Bytes value) {
+  typedef T Lanes __attribute__((vector_size(sizeof(Bytes))));
+  Lanes sums = Lanes(sum);
+#ifdef __FP_FAST_FMA
+  for (size_t i = 0; i < sizeof(Bytes) / sizeof(T); ++i)
+    sums[i] = std::fma(weight, Lanes(value)[i], sums[i]);
+#else
+  sums += weight * Lanes(value);
+#endif
+  return Bytes(sums);
 }
-
-using Bytes = uint8_t __attribute__((vector_size(16)));
 
 INTERP_INLINE Bytes load_bytes(const void* from) {
   Bytes v;

@@ -97,6 +97,12 @@ INTERP_INLINE void store(T* to, Vec<Sum> first, Vec<Sum> second) {
   }
 }
 
+// sum + weight * value, in lanes of type T.
+template <class T>
+INTERP_INLINE Bytes add_lanes(Bytes sum, T weight, Bytes value) {
+  return bits_of(at::vec::fmadd(Vec<T>(weight), widen<T, T>(value), widen<T, T>(sum)));
+}
+
 using Selector = Bytes;
 
 INTERP_INLINE Selector load_selector(const int32_t* dwords, int offset) {

@@ -15,6 +15,12 @@ constexpr int kVectorBytes = 64;
 constexpr int kVectorBytes = 32;
 #endif
 
+#if defined(CPU_CAPABILITY_AVX512) || defined(CPU_CAPABILITY_AVX2)
+constexpr bool kCanPermute = true;
+#else
+constexpr bool kCanPermute = false;
+#endif
+
 // A step that packs several targets into a vector must start at a multiple of this many.
 constexpr int kGranule = kVectorBytes;
 
@@ -99,19 +105,24 @@ StepPointer make_pour(const Table& table, int slot, Scalar from, Scalar sum);
 StepPointer make_quad(const Table& rows, const Table& columns, int64_t channels, Scalar type,
                       Scalar sum);
 
-// Weighted sums within a dense row of pixels of a few channels. Reads and writes `sum`. Returns
-// null where the taps lie too far apart, or blending would be faster.
+// Weighted sums within dense rows of pixels of a few channels. They read and write `sum`, and their
+// cycles are those of one row.
 struct RowFormat {
   int64_t channels;
+  double rows;  // How many a step can count on having at once.
   Scalar sum;
   bool in_order;  // A target's taps must be added one by one.
 };
-StepPointer make_across(const Table& table, int slot, const RowFormat& format);
+// By permuting. Returns null where the taps lie too far apart to do it in `most_cycles`.
+StepPointer make_across(const Table& table, int slot, const RowFormat& format, double most_cycles);
 double across_cycles(const Table& table, const RowFormat& format);
+// By transposing column_rows() rows at a time.
+StepPointer make_columns(const Table& table, int slot, Scalar sum);
+double columns_cycles(const Table& table, const RowFormat& format);
+int column_rows(Scalar sum);
 
-// Blend and across in fixed point, from uint8 to uint8.
+// Blend and columns in fixed point, from uint8 to uint8.
 StepPointer make_byte_blend(const Table& table, int slot, int fraction_bits);
-StepPointer make_byte_across(const Table& table, int slot, int fraction_bits);
-double byte_across_cycles(const Table& table, int64_t channels);
+StepPointer make_byte_columns(const Table& table, int slot, int fraction_bits);
 
 }  // namespace interp_ext::cpu

@@ -90,7 +90,7 @@ class Tiler {
     bool first = true;
     for (const Stage& stage : chain_.stages) {
       if (stage.slot < 0) continue;
-      const bool reads_once = stage.transposes_rows() || stage.pours;
+      const bool reads_once = stage.transposes_rows || stage.pours;
       const double share = !std::exchange(first, false) ? 1 : reads_once ? 0 : 0.25;
       bytes = std::max(bytes, bytes_read(stage, 0) * share);
     }
@@ -146,7 +146,7 @@ class Tiler {
           slots_[s].resized() && cycles_before_[s] > cycles_before_[stage.slot];
       const double rows_in_one = bytes_read(stage, s + 1) / bytes_read(stage, stage.slot) *
                                  (filtered_later ? ratio(s) : 1);
-      const int groups = stage.transposes_rows() ? row_groups : 1;
+      const int groups = stage.transposes_rows ? row_groups : 1;
       least = std::max(least, groups * stage.rows_at_once / rows_in_one);
     }
     return least;

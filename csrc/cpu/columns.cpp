@@ -1,0 +1,72 @@
+#include "cpu/columns.h"
+
+namespace interp_ext::cpu {
+namespace {
+
+template <class T>
+class FloatFilter : public FilterStep {
+ public:
+  FloatFilter(const Table& table, int slot)
+      : FilterStep(table, slot, 1),
+        targets_(table.size()),
+        weights_(table.weights.begin(), table.weights.end()) {
+    for (int64_t i = 0; i < table.size(); ++i) {
+      const Table::Run run = table.run(i);
+      targets_[i] = {run.first, run.count, weights_.data() + (run.weights - table.weights.data())};
+      longest_ = std::max(longest_, table.windows[i].size());
+    }
+  }
+
+ protected:
+  static constexpr int kSize = sizeof(T);
+
+  struct Target {
+    int64_t first, count;
+    const T* weights;
+  };
+
+  static auto summer() {
+    return [](const Target& target, auto read) INTERP_LAMBDA {
+      if (target.count == 2)
+        return add_lanes(add_lanes(Bytes{}, target.weights[0], read(0)), target.weights[1],
+                         read(1));
+      Bytes sum{};
+      for (int64_t k = 0; k < target.count; ++k) {
+        // A weight of 0 would spread NaN.
+        if (target.weights[k] != 0) sum = add_lanes(sum, target.weights[k], read(k));
+      }
+      return sum;
+    };
+  }
+
+  int64_t longest_ = 0;
+  std::vector<Target> targets_;
+
+ private:
+  std::vector<T> weights_;
+};
+
+}  // namespace
+
+StepPointer make_columns(const Table& table, int slot, Scalar sum) {
+  if (sum == Scalar::float64) return std::make_unique<ByColumns<FloatFilter<double>>>(table, slot);
+  return std::make_unique<ByColumns<FloatFilter<float>>>(table, slot);
+}
+
+int column_rows(Scalar sum) { return sizeof(Bytes) / size_of(sum); }
+
+double columns_cycles(const Table& table, const RowFormat& format) {
+  const double read = std::min<double>(
+      table.sources().size(), table.weights.size() + 16.0 / size_of(format.sum) * table.size());
+  const double moved = read + table.size(), taps = table.weights.size(), targets = table.size();
+  const int lanes = column_rows(format.sum);
+  if (format.sum == Scalar::uint8)
+    return (1.5 * moved + 0.7 * taps + 3 * targets) * format.channels / lanes + 10;
+  // Wider vectors have more pieces to move, and better rivals.
+  constexpr double kHandicap = kCanPermute ? 1.5 + sizeof(Bytes) / 32.0 : 0.75;
+  return kHandicap * (moved + taps + 2 * targets) * format.channels /
+             std::min<double>(lanes, format.rows) +
+         10;
+}
+
+}  // namespace interp_ext::cpu
