@@ -58,7 +58,11 @@ double Costs::reading(const Lengths& lengths, int slot) const {
 double Costs::in_order(Lengths lengths, const Order& order) const {
   double cycles = takes_rows(order.front()) ? converting(lengths) : 0;
   for (const int s : order) {
-    cycles += filtering(lengths, s);
+    // An enlargement comes back to its sources often, and such runs do not fit the first-level
+    // cache.
+    const bool spills = slots_[s].target_length > lengths[s] &&
+                        product(lengths, s + 1) * size_of(format_.sum) >= 64 << 10;
+    cycles += filtering(lengths, s) * (spills ? 1.3 : 1);
     lengths[s] = slots_[s].target_length;
   }
   // Blending writes the target in one stream, which memory takes best.

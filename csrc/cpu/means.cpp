@@ -1,10 +1,8 @@
 #include "cpu/means.h"
 
-#include <ATen/cpu/vec/functional.h>
 #include <c10/util/SmallVector.h>
 
 #include <bit>
-#include <functional>
 #include <numeric>
 
 #include "cpu/simd.h"
@@ -126,6 +124,18 @@ void for_each_part(const Means& means, const Threads& threads, Visit visit) {
   small ? run(0, means.count * parts) : threads.share(means.count * parts, run);
 }
 
+// at::vec's own is ten times slower for doubles.
+template <class Sum>
+INTERP_INLINE Sum sum_of_lanes(Vec<Sum> vector) {
+  Sum lanes[Vec<Sum>::size()];
+  vector.store(lanes);
+#pragma GCC unroll 4
+  for (int half = Vec<Sum>::size() / 2; half > 0; half /= 2) {
+    for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
+  }
+  return lanes[0];
+}
+
 // Short sums in `Sum` are fast, and their total in double does not drift.
 template <class Sum, class T>
 INTERP_INLINE double sum_of(const T* line, Span span) {
@@ -140,8 +150,7 @@ INTERP_INLINE double sum_of(const T* line, Span span) {
     }
     for (; x + kLanes <= end; x += kLanes) sums[0] += load<Sum>(line + x);
     if (x < end) sums[1] += load<Sum>(line + x, end - x);
-    total += at::vec::vec_reduce_all<Sum>(std::plus<Vec<Sum>>(),
-                                          (sums[0] + sums[1]) + (sums[2] + sums[3]));
+    total += sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
   }
   return total;
 }

@@ -1,6 +1,6 @@
 #include "cpu/place.h"
 
-#include <functional>
+#include <optional>
 
 #include "cpu/chain.h"
 #include "cpu/simd.h"
