@@ -9,9 +9,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
+import interp_ext
+from interp_ext import compat
+
 from .. import check
 from ..case import IMPLEMENTATIONS, Case
-from ..contest import OURS, TORCH, Contest, Settings, patched
+from ..contest import OURS, TORCH, Benchmark, Contest, Settings, patched
 
 SIZES_PER_CYCLE = 400  # far more than a cache of plans would hold
 REPEATS = 50  # so that the loop's own cost is as small a share as with changing sizes
@@ -78,7 +81,33 @@ class Tiny:
         yield Contest("patched", {**contenders}, len(self.targets))
 
 
-def benchmarks(settings: Settings) -> Iterator[Tiny]:
+@dataclass(frozen=True)
+class OtherInterfaces:
+    """The same tiny call by each other way in, against torch's nearest equivalent."""
+
+    name = "other_interfaces"
+    arguments = f"tiny -k {name}"
+
+    def contests(self, settings: Settings) -> Iterator[Contest]:
+        x, size = torch.rand(IMAGE, device=settings.device), (16, 16)
+        stock, ours = (partial(f, size=size, mode="bilinear") for f in IMPLEMENTATIONS.values())
+        pairs: dict[str, tuple[Callable[[Tensor], Tensor], ...]] = {
+            "Upsample": (
+                torch.nn.Upsample(size, mode="bilinear"),
+                interp_ext.Upsample(size, mode="bilinear"),
+            ),
+            "resize": (stock, partial(interp_ext.resize, size=size)),
+            "paddle": (stock, partial(compat.paddle.interpolate, size=size, mode="bilinear")),
+            "onnx": (stock, partial(compat.onnx.resize, sizes=(*IMAGE[:2], *size), mode="linear")),
+            "compiled": (torch.compile(lambda x: stock(x)), torch.compile(lambda x: ours(x))),
+        }
+        for phase, (theirs, mine) in pairs.items():
+            torch.testing.assert_close(mine(x), theirs(x))
+            yield Contest(phase, {TORCH: partial(theirs, x), OURS: partial(mine, x)})
+
+
+def benchmarks(settings: Settings) -> Iterator[Benchmark]:
+    yield OtherInterfaces()
     for case in CASES + INTERLEAVED_CASES:
         lengths = case.shape[2:]
         yield Tiny(case.name, case, [(tuple(2 * length for length in lengths), None)] * REPEATS)

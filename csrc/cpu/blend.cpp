@@ -137,12 +137,17 @@ class Blend final : public FilterStep {
 
 }  // namespace
 
-bool can_blend_from(Scalar from, Scalar sum) { return from == sum || sum == Scalar::float32; }
+bool can_blend_from(Scalar from, Scalar sum) {
+  return from == sum || from == Scalar::float32 || sum == Scalar::float32;
+}
 
-bool can_blend_to(Scalar to, Scalar sum) { return can_blend_from(to, sum) && to != Scalar::uint8; }
+bool can_blend_to(Scalar to, Scalar sum) {
+  return to == sum || (sum == Scalar::float32 && to != Scalar::uint8);
+}
 
 StepPointer make_blend(const Table& table, int slot, Scalar from, Scalar sum, Scalar to) {
-  if (sum == Scalar::float64) return std::make_unique<Blend<double, double, double>>(table, slot);
+  if (from == Scalar::float64) return std::make_unique<Blend<double, double, double>>(table, slot);
+  if (sum == Scalar::float64) return std::make_unique<Blend<float, double, double>>(table, slot);
   return with_type(from == sum ? to : from, [&]<class T>(T) -> StepPointer {
     if constexpr (!std::is_same_v<T, uint8_t>) {
       if (from == to) return std::make_unique<Blend<T, float, T>>(table, slot);

@@ -155,7 +155,8 @@ StepPointer make_pour(const Table& table, int slot, Scalar from, Scalar sum) {
       return std::make_unique<Pour<From, Sum, 4>>(table, slot, std::move(blend));
     return std::make_unique<Pour<From, Sum, 2>>(table, slot, std::move(blend));
   };
-  if (sum == Scalar::float64) return make(double{}, double{});
+  if (from == Scalar::float64) return make(double{}, double{});
+  if (sum == Scalar::float64) return make(float{}, double{});
   return with_type(from, [&]<class From>(From type) { return make(type, float{}); });
 }
 

@@ -1,5 +1,5 @@
 // Vectors come from at::vec. Each simd_<set>.h adds what that lacks:
-//   load, store            16-bit floats and bytes as floats; with a count, only the first lanes
+//   load, store            narrower types as sums; with a count, only the first lanes
 //   add_lanes              sum + weight * value on Bytes, with one weight for all lanes
 //   Bytes, ByteSums        fixed-point sums, and the pieces of a transposition
 // and on x86, where INTERP_X86 is defined:

@@ -29,6 +29,9 @@ INTERP_INLINE Vec<Sum> widen(Bytes v) {
     return widen<float, float>(INTERP_X86(slli_epi32)(INTERP_X86(cvtepu16_epi32)(low_half(v)), 16));
   } else if constexpr (std::is_same_v<T, uint8_t>) {
     return INTERP_X86(cvtepi32_ps)(INTERP_X86(cvtepu8_epi32)(first_16_bytes(v)));
+  } else if constexpr (sizeof(T) < sizeof(Sum)) {
+    typedef float Floats __attribute__((vector_size(sizeof(HalfBytes))));
+    return INTERP_X86(cvtps_pd)(Floats(low_half(v)));
   } else {
     return at::vec::cast<Sum>(Vec<int32_t>(v));
   }
@@ -60,7 +63,7 @@ template <class Sum, class T>
 INTERP_INLINE Vec<Sum> load(const T* from) {
   if constexpr (sizeof(T) == sizeof(Sum)) {
     return Vec<Sum>::loadu(from);
-  } else if constexpr (sizeof(T) == 2) {
+  } else if constexpr (2 * sizeof(T) == sizeof(Sum)) {
     return widen<Sum, T>(as_low_half(load_bytes<HalfBytes>(from)));
   } else {
     const __m128i v = sizeof(Bytes) == 64 ? load_bytes<__m128i>(from) : _mm_loadu_si64(from);
