@@ -77,6 +77,7 @@ def test_a_zero_weight_inside_a_window_does_not_spread_nan(channels):
         ((3, 7, 20011), (3,)),
         ((2, 5, 47, 53), (1, 1)),
         ((3, 37, 3, 5), (1, 1)),
+        ((2, 70, 35, 33), (1, 1)),
         ((1, 1, 131_073), (1,)),
         ((1, 2, 400_009), (3,)),
         ((1, 1, 300_007, 2), (2, 1)),
@@ -102,7 +103,7 @@ def test_a_linear_signal_is_like_one_line_of_many(scale, align_corners):
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("layout", ["contiguous", "cropped"])
+@pytest.mark.parametrize("layout", ["contiguous", "cropped", "channels_last"])
 @pytest.mark.parametrize("size", [(13,), (5, 7), (65, 65), (3, 201, 203)])
 def test_one_value_repeated(size, layout, dtype):
     case = Case((2, 3, *[1] * len(size)), size, "linear", dtype, layout)

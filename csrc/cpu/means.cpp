@@ -2,17 +2,16 @@
 
 #include <c10/util/SmallVector.h>
 
-#include <bit>
-#include <numeric>
+#include <optional>
 
-#include "cpu/simd.h"
+#include "cpu/stretches.h"
 
 namespace interp_ext::cpu {
 namespace {
 
 constexpr double kElementsPerThread = 1 << 15;
 // A longer window is cut into parts, which threads can share without changing a bit.
-constexpr int64_t kPart = 1 << 16;
+constexpr int64_t kPartElements = 1 << 16, kFewestPartPixels = 256;
 
 // The call as a pooling from `input` to `output`, which runs backwards if it `spreads`. Repeating a
 // single value is that too, without the dividing.
@@ -21,7 +20,10 @@ struct Means {
   bool spreads, divides;
   Axis axis;
   int64_t input_stride, output_stride;  // Along the axis.
-  int64_t count, parts;                 // All lines' windows, and the parts of each.
+  int64_t count, parts, part_length;    // All lines' windows, and the parts of each.
+  int64_t channels = 1,
+          channel_stride =
+              0;  // Interleaved ones that are summed together, and their stride in the output.
   c10::SmallVector<Dim, kSlots> lines;  // Innermost first, and never empty.
 };
 
@@ -61,14 +63,24 @@ std::optional<Means> describe_means(const Problem& problem) {
   }
   // A plan pays on shorter or strided windows, once enough lines share its weights.
   const bool few_lines = lines <= 8;
-  if (means.input_stride != 1 && !(means.spreads && few_lines)) return std::nullopt;
   if (in / out < (out == 1 ? 12 : few_lines ? 32 : 256)) return std::nullopt;
+  if (means.input_stride != 1 && !(means.spreads && few_lines)) {
+    const auto pixel = std::ranges::find_if(means.lines, [&](const Dim& dim) {
+      return dim.source_stride == 1 && dim.source_length == means.input_stride;
+    });
+    if (means.spreads || pixel == means.lines.end() || in / out < 128) return std::nullopt;
+    means.channels = pixel->source_length;
+    means.channel_stride = pixel->target_stride;
+    lines /= means.channels;
+    means.lines.erase(pixel);
+  }
 
   if (means.lines.empty()) means.lines.push_back({1, 1, 0, 0, kUnchanged});
   means.axis = repeating_axis(in, out);
   means.axis.filter = Filter::pool;
   means.count = lines * out;
-  means.parts = ceil_div(window_bound(means.axis), kPart);
+  means.part_length = std::max(kFewestPartPixels, kPartElements / means.channels);
+  means.parts = ceil_div(window_bound(means.axis), means.part_length);
   return means;
 }
 
@@ -108,90 +120,53 @@ template <class T, class Visit>
 void for_each_part(const Means& means, const Threads& threads, Visit visit) {
   const int64_t parts = means.parts;
   const auto run = [&](int64_t first, int64_t end) {
-    for_each_window<T>(means, {first / parts, ceil_div(end, parts)},
-                       [&](const MeanWindow<T>& window) INTERP_LAMBDA {
-                         if (parts == 1) return visit(window, 0, window.span);
-                         const Span mine =
-                             overlap({first - window.index * parts, end - window.index * parts},
-                                     {0, parts});
-                         for (int64_t i = mine.first; i < mine.end; ++i) {
-                           const int64_t start = window.span.first + i * kPart;
-                           visit(window, i, overlap(window.span, {start, start + kPart}));
-                         }
-                       });
+    for_each_window<T>(
+        means, {first / parts, ceil_div(end, parts)},
+        [&](const MeanWindow<T>& window) INTERP_LAMBDA {
+          if (parts == 1) return visit(window, 0, window.span);
+          const Span mine =
+              overlap({first - window.index * parts, end - window.index * parts}, {0, parts});
+          for (int64_t i = mine.first; i < mine.end; ++i) {
+            const int64_t start = window.span.first + i * means.part_length;
+            visit(window, i, overlap(window.span, {start, start + means.part_length}));
+          }
+        });
   };
-  const bool small = means.count * means.axis.step < kElementsPerThread;
+  const bool small = means.count * means.channels * means.axis.step < kElementsPerThread;
   small ? run(0, means.count * parts) : threads.share(means.count * parts, run);
-}
-
-// at::vec's own is ten times slower for doubles.
-template <class Sum>
-INTERP_INLINE Sum sum_of_lanes(Vec<Sum> vector) {
-  Sum lanes[Vec<Sum>::size()];
-  vector.store(lanes);
-#pragma GCC unroll 4
-  for (int half = Vec<Sum>::size() / 2; half > 0; half /= 2) {
-    for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
-  }
-  return lanes[0];
-}
-
-// Short sums in `Sum` are fast, and their total in double does not drift.
-template <class Sum, class T>
-INTERP_INLINE double sum_of(const T* line, Span span) {
-  constexpr int kLanes = Vec<Sum>::size(), kChains = 4, kBlock = 32 * kChains * kLanes;
-  double total = 0;
-  for (int64_t first = span.first; first < span.end; first += kBlock) {
-    const int64_t end = std::min(span.end, first + kBlock);
-    Vec<Sum> sums[kChains] = {Vec<Sum>(0), Vec<Sum>(0), Vec<Sum>(0), Vec<Sum>(0)};
-    int64_t x = first;
-    for (; x + kChains * kLanes <= end; x += kChains * kLanes) {
-      for (int i = 0; i < kChains; ++i) sums[i] += load<Sum>(line + x + i * kLanes);
-    }
-    for (; x + kLanes <= end; x += kLanes) sums[0] += load<Sum>(line + x);
-    if (x < end) sums[1] += load<Sum>(line + x, end - x);
-    total += sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
-  }
-  return total;
 }
 
 template <class T, class Sum>
 void take_means(const Means& means, const Threads& threads) {
-  std::vector<double> sums(means.parts > 1 ? means.count * means.parts : 0);
-  for_each_part<T>(means, threads,
-                   [&](const MeanWindow<T>& window, int64_t part, Span span) INTERP_LAMBDA {
-                     const double sum = sum_of<Sum>(window.line, span);
-                     if (sums.empty()) {
-                       *window.mean = Sum(means.divides ? sum / span.size() : sum);
-                     } else {
-                       sums[window.index * means.parts + part] = sum;
-                     }
-                   });
-  if (sums.empty()) return;
-  for_each_window<T>(means, {0, means.count}, [&](const MeanWindow<T>& window) {
-    const auto first = sums.begin() + window.index * means.parts;
-    const double sum = std::accumulate(first, first + means.parts, 0.0);
-    *window.mean = Sum(means.divides ? sum / window.span.size() : sum);
-  });
-}
-
-template <class T>
-INTERP_INLINE void fill(T* line, int64_t stride, Span span, T value) {
-  constexpr int kLanes = sizeof(Bytes) / sizeof(T);
-  using Bits = std::conditional_t<sizeof(T) == 2, int16_t, at::vec::int_same_size_t<T>>;
-  typedef Bits Lanes __attribute__((vector_size(sizeof(Bytes))));
-  const Bytes values = Bytes(Lanes{} + std::bit_cast<Bits>(value));
-  if (stride != 1) {
-    for (int64_t x = span.first; x < span.end; ++x) line[x * stride] = value;
-  } else if (span.size() >= kLanes) {
-    // Between the ends, no store straddles two cache lines.
-    store_bytes(line + span.first, values);
-    const int64_t aligned =
-        span.first + (-uintptr_t(line + span.first) % sizeof(Bytes)) / sizeof(T);
-    for_each_vector<kLanes>(aligned, span.end, [&](int64_t x) { store_bytes(line + x, values); });
-  } else if (span.size() > 0) {
-    store_bytes(line + span.first, values, span.size() * sizeof(T));
+  const auto finish = [&](double sum, Span window) {
+    return Sum(means.divides ? sum / window.size() : sum);
+  };
+  if (means.parts == 1 && means.channels == 1) {
+    return for_each_part<T>(means, threads,
+                            [&](const MeanWindow<T>& window, int64_t, Span span) INTERP_LAMBDA {
+                              *window.mean = finish(sum_of<Sum>(window.line, span), span);
+                            });
   }
+  const int64_t channels = means.channels;
+  std::vector<double> sums(means.count * means.parts * channels);
+  const auto sums_of = [&](const MeanWindow<T>& window, int64_t part) {
+    return &sums[(window.index * means.parts + part) * channels];
+  };
+  for_each_part<T>(means, threads, [&](const MeanWindow<T>& window, int64_t part, Span span) {
+    if (channels == 1) {
+      *sums_of(window, part) = sum_of<Sum>(window.line, span);
+    } else {
+      add_pixels<Sum>(window.line, span, channels, sums_of(window, part));
+    }
+  });
+  for_each_window<T>(means, {0, means.count}, [&](const MeanWindow<T>& window) {
+    double* totals = sums_of(window, 0);
+    for (int64_t part = 1; part < means.parts; ++part) {
+      for (int64_t c = 0; c < channels; ++c) totals[c] += sums_of(window, part)[c];
+    }
+    for (int64_t c = 0; c < channels; ++c)
+      window.mean[c * means.channel_stride] = finish(totals[c], window.span);
+  });
 }
 
 // Neighbouring windows may share one element, which the later of them writes.

@@ -15,7 +15,7 @@ struct Workspace {
 
   void release_large_buffers() {
     const auto release = [](Buffer& buffer) {
-      if (buffer.capacity() > 1 << 20) buffer = {};
+      if (int64_t(buffer.capacity()) > kLevel2Bytes) buffer = {};
     };
     std::ranges::for_each(intermediates, release);
     release(context.scratch);
