@@ -73,8 +73,8 @@ def test_the_gil_is_released():
         bystander.start()
         may_start.set()
         outputs = []  # Kept, since freeing a tensor releases the GIL as well.
-        while not has_run.is_set() and len(outputs) < 500:
-            outputs.append(interpolate(x, size=50, mode="bicubic", antialias=True))
+        while not has_run.is_set() and len(outputs) < 20_000:
+            outputs.append(interpolate(x, size=10, mode="bicubic", antialias=True))
         ran_during_a_call = has_run.is_set()
     finally:
         sys.setswitchinterval(interval)
