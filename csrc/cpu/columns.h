@@ -67,7 +67,8 @@ class ByColumns final : public Filter {
       // Spare lanes repeat the first row.
       std::fill(block.from + block.count, block.from + Block::kRows, block.from[0]);
       std::fill(block.to + block.count, block.to + Block::kRows, block.to[0]);
-      filter(block, from.box[slot], to.box[slot], around.run, context.scratch);
+      const auto kernel = around.run == 1 ? &ByColumns::filter<true> : &ByColumns::filter<false>;
+      (this->*kernel)(block, from.box[slot], to.box[slot], around.run, context.scratch);
       block.count = 0;
     };
     around.for_each([&](const Lines& lines) {
@@ -83,20 +84,23 @@ class ByColumns final : public Filter {
  private:
   using Block = RowBlock<Filter::kSize>;
 
-  void filter(const Block& block, Span sources, Span targets, int64_t channels,
+  template <bool kPlanar>
+  void filter(const Block& block, Span sources, Span targets, int64_t pixel,
               Buffer& scratch) const {
+    const int64_t channels = kPlanar ? 1 : pixel;
     constexpr int kColumns = Block::kColumns;
     // Source columns are transposed into a ring just ahead of the window that needs them.
     const int64_t reach = this->longest_ * channels;
     const int64_t ring_mask = std::bit_ceil(uint64_t(reach + 2 * kColumns)) - 1;
     Bytes* ring = scratch.reserve<Bytes>(ring_mask + 1);
     const int64_t source_columns = sources.size() * channels;
+    const auto* all_targets = this->targets_.data();
     const auto sum = this->summer();
     Bytes results[kColumns];
     int64_t read = 0;
     uint64_t written = 0;
     for (int64_t d = targets.first; d < targets.end; ++d) {
-      const auto target = this->targets_[d];
+      const auto target = all_targets[d];
       const int64_t first = (target.first - sources.first) * channels;
       read = std::max(read, (first - reach) & -kColumns);  // No window reaches back further.
       for (; read < first + target.count * channels; read += kColumns) {
