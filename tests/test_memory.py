@@ -27,6 +27,7 @@ CASES = [
     Case((1, 1, 3000, 3000), (2000, 2500), "linear_aa", layout="every_other"),
     Case((1, 8, 1000, 1000), (1100, 1100), "linear", layout="expanded_channels"),
     Case((1, 1, 200, 150, 150), (250, 200, 200), "linear"),
+    Case((1, 1, 18_000_000), (1_500_000,), "nearest"),
     Case((1, 1, 500, 2, 2), (2, 300, 300), "linear_aa", torch.uint8),
 ]
 

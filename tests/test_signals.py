@@ -109,3 +109,13 @@ def test_one_value_repeated(size, layout, dtype):
     case = Case((2, 3, *[1] * len(size)), size, "linear", dtype, layout)
     check_case_forward(case, "cpu")
     check_case_gradient(case, "cpu")
+
+
+def test_a_sum_that_underflows_has_the_same_sign_on_the_next_call():
+    x = (random_tensor((1, 8, 4)) - 0.5).sign() * 2.0**-149
+
+    def calls():
+        return [interpolate(x, 98, mode="cubic") for _ in range(2)]
+
+    for first, second in on_each_instruction_set("cpu", calls).values():
+        assert_same_bits(first, second)

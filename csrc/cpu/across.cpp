@@ -96,6 +96,7 @@ class Across final : public FilterStep {
         }
       });
     }
+    mark_unused(weights, total_steps * kLanes);
     return true;
   }
 
@@ -104,9 +105,8 @@ class Across final : public FilterStep {
                             to.box[slot_].size() * channels_, from.box[slot_].first * channels_};
     const int64_t row_bytes = from.box[slot_].size() * channels_ * sizeof(T);
     LinesAround(from, to, slot_).for_each([&](Lines lines) {
-      // Every window starts inside its row, at some lane's tap, so at most a window is read past
-      // it.
-      // The last rows of a tensor are filtered from a copy, past which it is safe to read.
+      // Every window starts inside its row, so at most a window is read past it. The last rows of a
+      // tensor are filtered from a copy, past which it is safe to read.
       for (; lines.count > 0; --lines.count) {
         const int64_t last = lines.count - 1;
         const char* row = lines.from + last * lines.from_stride;

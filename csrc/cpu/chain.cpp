@@ -55,7 +55,7 @@ class ChainBuilder {
   }
 
   Chain filter() && {
-    const bool fixed_point = summation_.method == Method::fixed_point;
+    const bool fixed_point = chain_.fixed_point = summation_.method == Method::fixed_point;
     sum_ = fixed_point                            ? Scalar::uint8
            : summation_.method == Method::float64 ? Scalar::float64
                                                   : Scalar::float32;
@@ -154,7 +154,8 @@ class ChainBuilder {
     return true;
   }
 
-  // Planes count only where there is no other axis, so that a batch gives its samples' bits.
+  // Planes count only where there is no other axis, so that a batch of images gives the bits of
+  // its samples.
   double rows_at_hand() const {
     double rows = 1;
     for (const Slot& slot : std::span(slots_).first(chain_.row_slot)) {

@@ -21,6 +21,15 @@ inline Volumes volumes_of(const Problem& problem) {
   return volumes;
 }
 
+// Has nothing but the dimensions: a whole Problem is too large for a tiny call to copy.
+inline Problem with_ordered_dims(const Problem& unordered, int64_t Dim::* stride) {
+  Problem problem;
+  problem.rank = unordered.rank;
+  std::copy_n(unordered.dims, unordered.rank, problem.dims);
+  order_dims(problem, stride);
+  return problem;
+}
+
 struct Slot {
   int64_t source_length = 1, target_length = 1;
   int64_t source_stride = 0, target_stride = 0;  // In bytes.
@@ -57,7 +66,8 @@ struct Chain {
   bool transposes = false;  // The source is strided along the innermost slot.
   double traffic = 0;       // The bytes of the whole source and target.
   double growth = 1;        // The target's over the source's.
-  bool skips = false;       // Whole runs of the source are never read.
+  bool fixed_point = false;
+  bool skips = false;  // Whole runs of the source are never read.
   int64_t scratch_budget = 32 << 10;
 };
 

@@ -1,5 +1,5 @@
-// A tile's steps take turns at waiting for memory and at arithmetic. To overlap the two, all of
-// them fetch a little of what comes next as they go.
+// A tile's steps take turns at waiting for memory and at arithmetic. To overlap the two, the
+// floating-point filters fetch a little of what comes next as they go.
 #pragma once
 
 #include <limits>
@@ -23,8 +23,6 @@ class Route {
 
   // Spreads the route over that much work. With 0, a line is fetched for each unit of work.
   void spread_over(int64_t work) { interval_ = work && bursts_ ? work / bursts_ : kBurst; }
-
-  bool empty() const { return bursts_ == 0; }
 
  private:
   friend struct Lookahead;

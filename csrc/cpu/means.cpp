@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "cpu/signals.h"
 #include "cpu/stretches.h"
 
 namespace interp_ext::cpu {
@@ -62,7 +63,7 @@ std::optional<Means> describe_means(const Problem& problem) {
     means.output_stride = dim.target_stride;
   }
   // A plan pays on shorter or strided windows, once enough lines share its weights.
-  const bool few_lines = lines <= 8;
+  const bool few_lines = lines <= kMaxSignalLines;
   if (in / out < (out == 1 ? 12 : few_lines ? 32 : 256)) return std::nullopt;
   if (means.input_stride != 1 && !(means.spreads && few_lines)) {
     const auto pixel = std::ranges::find_if(means.lines, [&](const Dim& dim) {

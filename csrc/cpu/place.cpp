@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kPiece = 1024;             // Of a row, in pixels.
 constexpr int64_t kZeroedAtOnce = 16 << 10;  // Stays in the first-level cache.
+constexpr int64_t kMostIndices = 1 << 19;  // Of an axis. A longer one is done in segments instead.
 constexpr double kBytesPerThread = 128 << 10;
 
 // One dimension of the source, and where each of its positions lies in the target. All in bytes.
@@ -26,15 +27,14 @@ struct Placement {
 };
 
 std::optional<Placement> describe_placement(const Problem& unordered) {
-  const auto shrinks = [](const Axis& axis) { return is_nearest(axis.filter) && axis.step >= 1; };
+  const auto shrinks = [](const Axis& axis) {
+    return is_nearest(axis.filter) && axis.step >= 1 && axis.out <= kMostIndices;
+  };
   if (!unordered.adjoint || unordered.axis_count == 0 ||
       !std::all_of(unordered.axes, unordered.axes + unordered.axis_count, shrinks)) {
     return std::nullopt;
   }
-  Problem problem;
-  problem.rank = unordered.rank;
-  std::copy_n(unordered.dims, unordered.rank, problem.dims);
-  order_dims(problem, &Dim::target_stride);
+  Problem problem = with_ordered_dims(unordered, &Dim::target_stride);
 
   const int64_t size = unordered.element_size;
   Placement placement{.pixel_bytes = size, .target_bytes = size};

@@ -109,10 +109,8 @@ Plan::Plan(const Problem& problem, int max_threads, std::optional<Segment> segme
 }
 
 Slots Plan::assign_slots(const Problem& unordered, bool follow_source) {
-  Problem problem;
-  problem.rank = unordered.rank;
-  std::copy_n(unordered.dims, unordered.rank, problem.dims);
-  order_dims(problem, follow_source ? &Dim::source_stride : &Dim::target_stride);
+  const Problem problem =
+      with_ordered_dims(unordered, follow_source ? &Dim::source_stride : &Dim::target_stride);
 
   Slots slots;
   int free_slots = kSlots, axes_left = unordered.axis_count;

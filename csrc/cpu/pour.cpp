@@ -40,6 +40,7 @@ class Pour final : public FilterStep {
     for_each_tap(table, [&](int64_t source, int64_t rank, double weight) {
       weights_[source * kOpen + rank] = weight;
     });
+    mark_unused(weights_.data(), weights_.size());
   }
 
   void run(const View& from, const View& to, Context& context) const override {

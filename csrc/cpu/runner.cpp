@@ -151,7 +151,8 @@ class Runner {
 
   bool produce_in_pieces(Tile& tile, int stage, int64_t bytes) {
     for (int s = 0; s < kSlots; ++s) {
-      if (is_filtered(s, stage)) continue;
+      const bool needs_whole_pixels = s > chain_.row_slot && chain_.row_granule > 0;
+      if (is_filtered(s, stage) || needs_whole_pixels) continue;
       const Span whole = tile[stage + 1].box[s];
       const int64_t fitting = std::max(chain_.scratch_budget * whole.size() / bytes,
                                        ceil_div(16 * kCacheLine, tile[stage].stride[s]));

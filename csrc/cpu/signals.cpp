@@ -7,7 +7,6 @@
 namespace interp_ext::cpu {
 namespace {
 
-constexpr int kMaxLines = 8;
 constexpr double kChunkTaps = 2048;
 constexpr int64_t kTapsPerThread = 4096;
 
@@ -39,7 +38,7 @@ struct Signal {
   const Problem& problem;
   Dim along;
   int lines = 1;
-  int64_t from[kMaxLines] = {}, to[kMaxLines] = {};  // Where each line starts.
+  int64_t from[kMaxSignalLines] = {}, to[kMaxSignalLines] = {};  // Where each line starts.
 };
 
 template <class Sum>
@@ -249,7 +248,7 @@ bool is_signal(const Problem& problem) {
   for (const Dim& dim : std::span(problem.dims, problem.rank)) {
     if (dim.axis == kUnchanged) lines *= dim.target_length;
   }
-  return lines <= kMaxLines && choose_kernel(problem);
+  return lines <= kMaxSignalLines && choose_kernel(problem);
 }
 
 void resize_signal(const Problem& problem, const Threads& threads) {

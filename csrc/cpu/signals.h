@@ -7,6 +7,8 @@
 
 namespace interp_ext::cpu {
 
+constexpr int kMaxSignalLines = 8;
+
 bool is_signal(const Problem& problem);
 
 // Whether a signal that comes again is resized faster by a plan.

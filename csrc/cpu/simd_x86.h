@@ -106,6 +106,12 @@ INTERP_INLINE Bytes add_lanes(Bytes sum, T weight, Bytes value) {
   return bits_of(at::vec::fmadd(Vec<T>(weight), widen<T, T>(value), widen<T, T>(sum)));
 }
 
+// For the weights of add_weighted: only -0 leaves the sign of a sum of zero as it is.
+template <class T>
+void mark_unused(T* weights, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) weights[i] = weights[i] == 0 ? T(-0.0) : weights[i];
+}
+
 using Selector = Bytes;
 
 INTERP_INLINE Selector load_selector(const int32_t* dwords, int offset) {

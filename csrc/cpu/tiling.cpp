@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace interp_ext::cpu {
 namespace {
@@ -106,10 +107,10 @@ class Tiler {
   }
 
   // The hardware keeps up with a lone step that goes through memory in order, and a huge
-  // enlargement is little else.
+  // enlargement is little else. Bytes do their own prefetching.
   bool lookahead_pays() const {
     const bool in_order = chain_.stages.size() == 1 && first_.rows_at_once == 1;
-    return chain_.traffic > kLevel3Bytes && !in_order && chain_.growth < 100;
+    return chain_.traffic > kLevel3Bytes && !in_order && !chain_.fixed_point && chain_.growth < 100;
   }
 
   void choose_granules() {
@@ -195,7 +196,7 @@ class Tiler {
     const auto before = extent_;
     const auto traffic = [&] { return source_bytes(0) + target_bytes(0); };
     halve_until(0, kStrict, [&] { return footprint() <= 4 << 10 || traffic() <= 16 << 10; });
-    if (traffic() > 32 << 10 || chain_.scratch_budget > 32 << 10) extent_ = before;
+    if (traffic() > 32 << 10) extent_ = before;
   }
 
   // Cuts further, from the outside in, until every thread gets the same amount of work.

@@ -21,12 +21,6 @@ struct View {
   int element_size;
   const char* limit;  // Kernels may read past a row for speed, but never past this.
 
-  int64_t bytes() const {
-    int64_t bytes = element_size;
-    for (const Span& span : box) bytes *= span.size();
-    return bytes;
-  }
-
   void crop(int slot, Span span) {
     data += (span.first - box[slot].first) * stride[slot];
     box[slot] = span;
