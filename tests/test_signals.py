@@ -119,3 +119,9 @@ def test_a_sum_that_underflows_has_the_same_sign_on_the_next_call():
 
     for first, second in on_each_instruction_set("cpu", calls).values():
         assert_same_bits(first, second)
+
+
+def test_an_expanded_gradient_of_one_value_does_not_drift():
+    gradient = torch.tensor(0.1).expand(1, 1, 4000)
+    total = input_gradient(partial(interpolate, size=4000), torch.ones(1, 1, 1), gradient)
+    assert total.item() == pytest.approx(400, rel=1e-7)

@@ -65,7 +65,7 @@ std::optional<Means> describe_means(const Problem& problem) {
   // A plan pays on shorter or strided windows, once enough lines share its weights.
   const bool few_lines = lines <= kMaxSignalLines;
   if (in / out < (out == 1 ? 12 : few_lines ? 32 : 256)) return std::nullopt;
-  if (means.input_stride != 1 && !(means.spreads && few_lines)) {
+  if (means.input_stride > 1 && !(means.spreads && few_lines)) {
     const auto pixel = std::ranges::find_if(means.lines, [&](const Dim& dim) {
       return dim.source_stride == 1 && dim.source_length == means.input_stride;
     });
@@ -142,10 +142,14 @@ void take_means(const Means& means, const Threads& threads) {
   const auto finish = [&](double sum, Span window) {
     return Sum(means.divides ? sum / window.size() : sum);
   };
+  const auto total = [&](const MeanWindow<T>& window, Span span) INTERP_LAMBDA {
+    if (means.input_stride == 0 && span.size() > 0) return double(*window.line) * span.size();
+    return sum_of<Sum>(window.line, span);
+  };
   if (means.parts == 1 && means.channels == 1) {
     return for_each_part<T>(means, threads,
                             [&](const MeanWindow<T>& window, int64_t, Span span) INTERP_LAMBDA {
-                              *window.mean = finish(sum_of<Sum>(window.line, span), span);
+                              *window.mean = finish(total(window, span), span);
                             });
   }
   const int64_t channels = means.channels;
@@ -155,7 +159,7 @@ void take_means(const Means& means, const Threads& threads) {
   };
   for_each_part<T>(means, threads, [&](const MeanWindow<T>& window, int64_t part, Span span) {
     if (channels == 1) {
-      *sums_of(window, part) = sum_of<Sum>(window.line, span);
+      *sums_of(window, part) = total(window, span);
     } else {
       add_pixels<Sum>(window.line, span, channels, sums_of(window, part));
     }

@@ -46,11 +46,13 @@ class Quad final : public Step {
         const char* source = from.data + i * from.stride[0] + j * from.stride[1];
         char* target = to.data + i * to.stride[0] + j * to.stride[1];
         for (int64_t y = rows.first; y < rows.end;) {
-          const auto shares_sources = [&](int64_t n) {
-            return y + n < rows.end && rows_[y + n].first == rows_[y].first &&
-                   rows_[y + n].second == rows_[y].second;
-          };
-          const int count = shares_sources(3) ? 4 : shares_sources(1) ? 2 : 1;
+          // Each row is checked: where a weight is 0, one between two alike may have other sources.
+          int alike = 1;
+          while (alike < 4 && y + alike < rows.end && rows_[y + alike].first == rows_[y].first &&
+                 rows_[y + alike].second == rows_[y].second) {
+            ++alike;
+          }
+          const int count = alike == 3 ? 2 : alike;
           const auto kernel = count == 4   ? &Quad::write<4>
                               : count == 2 ? &Quad::write<2>
                                            : &Quad::write<1>;

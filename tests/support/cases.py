@@ -193,6 +193,12 @@ CHANNEL_CASES = [
     for channels in (2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 32, 65)
     for width, method in ((23, "nearest"), (23, "linear"), (150, "cubic_aa"))
     for dtype in (torch.float32, torch.uint8)
+] + [
+    # A whole odd ratio gives weights of exactly 0, so neighbouring rows read different sources.
+    Case((2, 17, rows[0], columns[0]), (rows[1], columns[1]), method, layout="channels_last")
+    for rows in ((6, 2), (14, 2), (2, 6), (2, 10))
+    for columns in ((1, 2), (2, 5), (5, 2))
+    for method in ("cubic", "lanczos")
 ]
 # Many planes with rows of a few bytes, which nearest copies as one row per plane or volume.
 SHORT_ROW_CASES = [
