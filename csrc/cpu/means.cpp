@@ -22,9 +22,8 @@ struct Means {
   Axis axis;
   int64_t input_stride, output_stride;  // Along the axis.
   int64_t count, parts, part_length;    // All lines' windows, and the parts of each.
-  int64_t channels = 1,
-          channel_stride =
-              0;  // Interleaved ones that are summed together, and their stride in the output.
+  // Interleaved ones that are summed together, and their stride in the output.
+  int64_t channels = 1, channel_stride = 0;
   c10::SmallVector<Dim, kSlots> lines;  // Innermost first, and never empty.
 };
 

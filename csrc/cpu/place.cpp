@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kPiece = 1024;             // Of a row, in pixels.
 constexpr int64_t kZeroedAtOnce = 16 << 10;  // Stays in the first-level cache.
-constexpr int64_t kMostIndices = 1 << 19;  // Of an axis. A longer one is done in segments instead.
+constexpr int64_t kMostIndices = 1 << 19;    // A longer axis is done in segments instead.
 constexpr double kBytesPerThread = 128 << 10;
 
 // One dimension of the source, and where each of its positions lies in the target. All in bytes.
