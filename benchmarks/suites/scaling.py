@@ -1,6 +1,6 @@
 """Time per byte and extra memory, at ten times the usual size and at extreme ratios.
 
-torch takes minutes over some of these, so it neither runs nor checks them.
+torch is neither timed nor compared with.
 """
 
 from collections.abc import Callable, Iterator, Sequence

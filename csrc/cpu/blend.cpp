@@ -1,25 +1,19 @@
 // Filters along a slot that has whole runs inside it: each target is a weighted sum of runs, so
 // every lane has the same weight.
 #include "cpu/simd.h"
+#include "cpu/weighted.h"
 
 namespace interp_ext::cpu {
 namespace {
 
 template <class From, class Sum, class To>
-class Blend final : public FilterStep {
+class Blend final : public WeightedStep<Sum> {
+  using Base = WeightedStep<Sum>;
+  using Base::kAnyTaps, Base::slot_, Base::targets_;
+  using typename Base::Target;
+
  public:
-  Blend(const Table& table, int slot)
-      : FilterStep(table, slot, 1),
-        targets_(table.size()),
-        weights_(table.weights.begin(), table.weights.end()) {
-    for (int64_t i = 0; i < table.size(); ++i) {
-      const Table::Run run = table.run(i);
-      const Sum* weights = weights_.data() + (run.weights - table.weights.data());
-      const bool has_zero = std::count(weights, weights + run.count, 0) > 0;
-      targets_[i] = {run.first, run.count, weights,
-                     run.count > 4 || has_zero ? kAnyTaps : int(run.count)};
-    }
-  }
+  using Base::Base;
 
   void run(const View& from, const View& to, Context& context) const override {
     const LinesAround around(from, to, slot_);
@@ -35,13 +29,6 @@ class Blend final : public FilterStep {
 
  private:
   static constexpr int kLanes = Vec<Sum>::size();
-  static constexpr int kAnyTaps = -1;
-
-  struct Target {
-    int64_t first, count;
-    const Sum* weights;
-    int unrolled;  // The count, or kAnyTaps.
-  };
 
   struct Geometry {
     Span targets;
@@ -130,9 +117,6 @@ class Blend final : public FilterStep {
       if (x < run) at.template operator()<1>(run - kLanes);
     }
   }
-
-  std::vector<Target> targets_;
-  std::vector<Sum> weights_;
 };
 
 }  // namespace

@@ -18,7 +18,6 @@ class ByteFilter : public FilterStep {
       targets_[i] = {run.first, run.count, weights};
       for (int64_t k = 0; k < run.count; ++k) weights[k] = quantize(run.weights[k], bits);
       weights += run.count + run.count % 2;
-      longest_ = std::max(longest_, table.windows[i].size());
     }
   }
 
@@ -42,7 +41,6 @@ class ByteFilter : public FilterStep {
   }
 
   const int bits_;
-  int64_t longest_ = 0;
   std::vector<Target> targets_;
 
  private:

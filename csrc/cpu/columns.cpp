@@ -1,32 +1,20 @@
 #include "cpu/columns.h"
 
+#include "cpu/weighted.h"
+
 namespace interp_ext::cpu {
 namespace {
 
 template <class T>
-class FloatFilter : public FilterStep {
+class FloatFilter : public WeightedStep<T> {
  public:
-  FloatFilter(const Table& table, int slot)
-      : FilterStep(table, slot, 1),
-        targets_(table.size()),
-        weights_(table.weights.begin(), table.weights.end()) {
-    for (int64_t i = 0; i < table.size(); ++i) {
-      const Table::Run run = table.run(i);
-      targets_[i] = {run.first, run.count, weights_.data() + (run.weights - table.weights.data())};
-      longest_ = std::max(longest_, table.windows[i].size());
-    }
-  }
+  using WeightedStep<T>::WeightedStep;
 
  protected:
   static constexpr int kSize = sizeof(T);
 
-  struct Target {
-    int64_t first, count;
-    const T* weights;
-  };
-
   static auto summer() {
-    return [](const Target& target, auto read) INTERP_LAMBDA {
+    return [](const auto& target, auto read) INTERP_LAMBDA {
       if (target.count == 2)
         return add_lanes(add_lanes(Bytes{}, target.weights[0], read(0)), target.weights[1],
                          read(1));
@@ -38,12 +26,6 @@ class FloatFilter : public FilterStep {
       return sum;
     };
   }
-
-  int64_t longest_ = 0;
-  std::vector<Target> targets_;
-
- private:
-  std::vector<T> weights_;
 };
 
 }  // namespace

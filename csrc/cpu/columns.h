@@ -52,12 +52,15 @@ struct RowBlock {
   }
 };
 
-// `Filter` is a FilterStep with kSize, `targets_` that have `first` and `count`, the `longest_` of
-// its windows, and a summer() that returns sum(target, read), where read(k) is the vector of tap k.
+// `Filter` is a FilterStep with kSize, `targets_` that have `first` and `count`, and a summer()
+// that returns sum(target, read), where read(k) is the vector of tap k.
 template <class Filter>
 class ByColumns final : public Filter {
  public:
-  using Filter::Filter;
+  template <class... Rest>
+  ByColumns(const Table& table, Rest... rest) : Filter(table, rest...) {
+    for (const Span& window : table.windows) longest_ = std::max(longest_, window.size());
+  }
 
   void run(const View& from, const View& to, Context& context) const override {
     const int slot = this->slot_;
@@ -90,7 +93,7 @@ class ByColumns final : public Filter {
     const int64_t channels = kPlanar ? 1 : pixel;
     constexpr int kColumns = Block::kColumns;
     // Source columns are transposed into a ring just ahead of the window that needs them.
-    const int64_t reach = this->longest_ * channels;
+    const int64_t reach = longest_ * channels;
     const int64_t ring_mask = std::bit_ceil(uint64_t(reach + 2 * kColumns)) - 1;
     Bytes* ring = scratch.reserve<Bytes>(ring_mask + 1);
     const int64_t source_columns = sources.size() * channels;
@@ -116,6 +119,8 @@ class ByColumns final : public Filter {
     }
     if (const int rest = written % kColumns) block.write_columns(written - rest, rest, results);
   }
+
+  int64_t longest_ = 0;  // Of the windows.
 };
 
 }  // namespace interp_ext::cpu

@@ -32,8 +32,6 @@ class Costs {
 
   Costs(const Slots& slots, const Chain& chain, Scalar type, const RowFormat& format);
 
-  // Whether a step that takes whole rows beats blending.
-  bool takes_rows(int slot) const;
   const RowCycles& row_cycles() const { return row_; }
   bool pours(const Lengths& lengths, int slot) const;
   double filtering(const Lengths& lengths, int slot) const;
@@ -43,6 +41,8 @@ class Costs {
   bool picking_pays(const Lengths& lengths) const;
 
  private:
+  // Whether a step that takes whole rows beats blending.
+  bool takes_rows(int slot) const;
   RowCycles cycles_of_row(const Table& table) const;
   double reading(const Lengths& lengths, int slot) const;
   double in_order(Lengths lengths, const Order& order) const;
