@@ -4,10 +4,10 @@ import warnings
 from typing import Any, NamedTuple
 
 import torch
-from torch.jit._trace import TracerWarning, is_tracing
 from torch.overrides import has_torch_function_unary
 
 from interp_ext import _arguments, _native
+from interp_ext._torch_private import TracerWarning, is_jit_tracing
 
 
 def rules(
@@ -32,7 +32,7 @@ class Call(NamedTuple):
 
     def run(self, input: torch.Tensor, adjoint: bool = False) -> torch.Tensor:
         dims, size, scale, rules, region, fill = self
-        if is_tracing():
+        if is_jit_tracing():
             message = "the trace will resize every input to this one's output size"
             warnings.warn(message, TracerWarning, stacklevel=3)
         if not has_torch_function_unary(input):

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, cast
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -18,16 +18,3 @@ interpolate: Callable[..., torch.Tensor] = FunctionType(
 )
 functools.update_wrapper(interpolate, shared)
 del vars(interpolate)["__wrapped__"]
-
-
-def substitute_in_torchscript(function: Callable[..., Any]) -> None:
-    """Makes `torch.jit.script` compile calls of `function` as calls of `F.interpolate`."""
-    # The one redirection that keeps a target's overloads. No call has the argument it switches on.
-    redirection: dict[str, Any] = {
-        "if_true": shared,
-        "if_false": shared,
-        "index": len(inspect.signature(function).parameters),
-        "arg_name": "",
-        "default": False,
-    }
-    torch._jit_internal.boolean_dispatched[function] = redirection

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._C import _get_tracing_state
 from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from interp_ext import _native, _stock
+from interp_ext._torch_private import is_jit_tracing, substitute_in_torchscript
 
 _SPATIAL_DIMS = {1: (2,), 2: (2, 3), 3: (2, 3, 4)}
 
@@ -86,7 +86,7 @@ def interpolate(
             )
             return output
         # torch.jit.trace would freeze the sizes that our op is given.
-        if _native.has_kernels(input) and not _get_tracing_state():
+        if _native.has_kernels(input) and not is_jit_tracing():
             return _run_kernels(
                 input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
             )
@@ -99,7 +99,7 @@ def interpolate(
     )
 
 
-_stock.substitute_in_torchscript(interpolate)
+substitute_in_torchscript(interpolate, _stock.shared)
 
 
 def _run_kernels(

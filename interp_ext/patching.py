@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch.overrides import has_torch_function_unary
 
-from interp_ext import _stock
+from interp_ext import _integrations, _stock
 from interp_ext.functional import interpolate
 
 _lock = threading.RLock()
@@ -24,8 +24,8 @@ _holders: set[object] = set()
 def patch() -> contextlib.AbstractContextManager[object]:
     """Makes `F.interpolate` run our kernels from now on, in every thread and under every name.
 
-    That covers `nn.Upsample`, torchvision's transforms and compiled models. What `torch.export`,
-    ONNX and TorchScript record stays torch's, so that it loads without this package.
+    That covers `nn.Upsample`, torchvision's transforms and compiled models. What `torch.export`
+    and TorchScript record stays torch's, so that it loads without this package.
 
     Returns:
         A context manager that undoes this call on exit. It need not be used.
@@ -74,10 +74,12 @@ def _trampoline(
     *,
     ours: Callable[..., torch.Tensor],
     stock: Callable[..., torch.Tensor],
+    to_onnx: Callable[[], bool],
 ) -> torch.Tensor:
     # This code runs with the globals of torch.nn.functional, so it may use only the names there.
     # torch's function shows itself to an override, and an override that calls it arrives here.
-    resize = stock if has_torch_function_unary(input) or torch.compiler.is_exporting() else ours
+    leaves = has_torch_function_unary(input) or (torch.compiler.is_exporting() and not to_onnx())
+    resize = stock if leaves else ours
     return resize(input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
 
 
@@ -97,7 +99,11 @@ def _install() -> None:
     type(torch.compiler.config).cache_key_tag = property(_extended_cache_key_tag)  # type: ignore[attr-defined]
     # TorchScript and `inspect` read the source and the signature from here.
     vars(function)["__wrapped__"] = _stock.interpolate
-    function.__kwdefaults__ = {"ours": interpolate, "stock": _stock.interpolate}
+    function.__kwdefaults__ = {
+        "ours": interpolate,
+        "stock": _stock.interpolate,
+        "to_onnx": _integrations.is_exporting_to_onnx,
+    }
     function.__code__ = _PATCHED_CODE
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._C import _are_functorch_transforms_active
 from torch.overrides import handle_torch_function, has_torch_function_variadic
 
 from interp_ext import _arguments, _native
 from interp_ext._call import Call, rules
+from interp_ext._torch_private import is_exporting, may_be_transformed
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _FILTERS = {name: name for name in ("nearest", "linear", "cubic", "lanczos", "area")}
@@ -125,10 +125,7 @@ def resize(
 def _writes_directly(input: torch.Tensor, out: torch.Tensor) -> bool:
     """Subclasses, exporters and `torch.func` know `copy_`, but not an op that writes in place."""
     is_plain = type(input) in _PLAIN and type(out) in _PLAIN
-    # The flag itself: torch 2.11's `is_exporting()` is true under torch.compile too.
-    return is_plain and not (
-        torch.compiler._is_exporting_flag or _are_functorch_transforms_active()
-    )
+    return is_plain and not (is_exporting() or may_be_transformed())
 
 
 def _described(tensor: torch.Tensor) -> str:

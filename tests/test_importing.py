@@ -26,7 +26,7 @@ def test_nothing_more_of_torch_is_imported():
 
 @pytest.mark.parametrize("order", ["early", "late"])
 def test_a_follower_comes_after_its_leader(order, tmp_path, monkeypatch):
-    from interp_ext._integrations.import_hook import import_after
+    from interp_ext._integrations.import_hook import call_after_import
 
     leader, follower = f"{order}_leader", f"{order}_follower"
     (tmp_path / f"{leader}.py").write_text("READY = True\n")
@@ -34,7 +34,7 @@ def test_a_follower_comes_after_its_leader(order, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     if order == "early":
         importlib.import_module(leader)
-    import_after(leader, follower)
+    call_after_import(leader, lambda: importlib.import_module(follower))
     assert (follower in sys.modules) == (order == "early")
     module = importlib.import_module(leader)
     assert sys.modules[follower].READY
