@@ -105,6 +105,43 @@ def test_the_gradient_operator_is_autograds(device):
 
 
 @pytest.mark.parametrize(
+    ("attributes", "size"),
+    [
+        ((-1, 4, 6), (4, 6)),
+        ((0, 4, 6, [], "nearest", False, 0), (4, 6)),
+        ((-1, -1, -1, [2.0, 0.5], "nearest", False, 1), (20, 5)),
+    ],
+    ids=str,
+)
+def test_positional_arguments_are_in_paddles_order(attributes, size, device):
+    x = random_tensor((1, 2, 10, 10), device=device)
+    inputs = x, None, None, None
+    y = ascend.nearest_interp(*inputs, "NCHW", *attributes)
+    assert_same_bits(y, F.interpolate(x, size))
+    assert_matches(
+        ascend.nearest_interp_grad(*inputs, y, "NCHW", *attributes),
+        input_gradient(lambda x: F.interpolate(x, size), x, y),
+    )
+
+
+@pytest.mark.parametrize(
+    "attributes", [(4, 6), (4, 6, 2), (0, 0, 2), (-1, -1, 2.0, False)], ids=str
+)
+def test_positional_arguments_without_out_d_are_refused(attributes):
+    with pytest.raises((TypeError, ValueError), match="out_h"):
+        ascend.nearest_interp(torch.zeros(1, 2, 10, 10), None, None, None, "NCHW", *attributes)
+
+
+def test_a_volume_is_not_taken_for_blocked_data():
+    x, doubled = torch.zeros(1, 2, 3, 4, 5), torch.zeros(1, 2, 6, 8, 5)
+    with pytest.raises(ValueError, match="volume"):
+        ascend.nearest_interp(x, scale=2)
+    with pytest.raises(ValueError, match="volume"):
+        ascend.nearest_interp_grad(x, output_grad=doubled, scale=2)
+    assert_same_bits(ascend.nearest_interp(x, scale=2, data_format="NC1HWC0"), doubled)
+
+
+@pytest.mark.parametrize(
     ("function", "shape", "arguments", "word"),
     [
         (ascend.to_nc1hwc0, (1, 2, 3, 4, 5), {}, "x must"),
@@ -118,6 +155,9 @@ def test_the_gradient_operator_is_autograds(device):
         (ascend.nearest_interp, (1, 2, 3, 4), {"scale": 0.1}, "scale"),
         (ascend.nearest_interp, (1, 2, 3, 4), {"data_format": "NC1HWC0"}, "data_format"),
         (ascend.nearest_interp, (1, 2, 3, 4), {"align_corners": True}, "align_corners"),
+        (ascend.nearest_interp, (1, 2, 3, 4), {"interp_method": "bilinear"}, "interp_method"),
+        (ascend.nearest_interp, (1, 2, 3, 4), {"align_mode": 2}, "align_mode"),
+        (ascend.nearest_interp, (1, 2, 3, 4, 16), {"data_format": "NCDHW"}, "data_format"),
     ],
 )
 def test_bad_arguments_are_named(function, shape, arguments, word):

@@ -66,26 +66,36 @@ def nearest_interp(
     size_tensor: Any = None,
     scale_tensor: Any = None,
     data_format: str | None = None,
+    out_d: int = 0,
     out_h: int = 0,
     out_w: int = 0,
     scale: Sequence[float] | float = 0.0,
+    interp_method: str = "nearest",
     align_corners: bool = False,
+    align_mode: int = 1,
     *,
     output_grad: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """Resizes an "NCHW" (the default), "NHWC" or blocked "NC1HWC0" tensor, as the NPU kernel does.
 
-    The size comes from the first there is of `size_tensor`, `out_size`, `scale_tensor`, `scale`,
-    and `out_h` and `out_w`. Unlike in `compat.paddle`, a scale sets only the size, not the step.
-    Given `output_grad`, this returns the gradient of `x` instead.
+    The arguments are in the order of Paddle's operator. The size comes from the first there is of
+    `size_tensor`, `out_size`, `scale_tensor`, `scale`, and `out_h` and `out_w`. Unlike in
+    `compat.paddle`, a scale sets only the size, not the step. `align_mode` has no effect on
+    nearest. Given `output_grad`, this returns the gradient of `x` instead.
 
     Example:
         >>> nearest_interp(to_nc1hwc0(torch.rand(1, 3, 4, 5)), scale=2).shape
         torch.Size([1, 1, 8, 10, 16])
     """
-    if _arguments.rank_of("x", x) not in _LAYOUTS:
-        raise ValueError(f"x must be 4-D, or 5-D if it is blocked, but got {x.dim()}-D")
-    dims = (2, 3) if data_format is None else spatial_dims(data_format, _LAYOUTS[x.dim()])
+    dims = _image_dims(x, data_format)
+    if _arguments.integer("out_d", out_d) > 0:
+        raise ValueError(
+            f"out_d must be 0 or -1, as an image has no depth, but got {out_d}. "
+            "After data_format come out_d, out_h and out_w."
+        )
+    if interp_method != "nearest":
+        raise ValueError(f"interp_method must be 'nearest', but got {interp_method!r}")
+    _arguments.flag("align_mode", align_mode)
     if align_corners:
         raise ValueError("align_corners must be False; compat.paddle.nearest_interp takes True")
     size, factors = size_and_scale(2, out_size, size_tensor, scale_tensor, scale, [out_h, out_w])
@@ -98,3 +108,18 @@ def nearest_interp(
 
 
 nearest_interp_grad = Gradient(nearest_interp)
+
+
+def _image_dims(x: torch.Tensor, data_format: str | None) -> tuple[int, ...]:
+    rank = _arguments.rank_of("x", x)
+    if rank not in _LAYOUTS:
+        raise ValueError(f"x must be 4-D, or 5-D if it is blocked, but got {rank}-D")
+    if data_format is not None:
+        return spatial_dims(data_format, _LAYOUTS[rank])
+    if rank == 5 and x.size(4) != C0:
+        raise ValueError(
+            f"a 5-D x must be blocked, as (N, C1, H, W, {C0}), but got {list(x.shape)}. For blocks "
+            "of another length pass data_format='NC1HWC0'; for a volume use "
+            "compat.paddle.nearest_interp."
+        )
+    return 2, 3
