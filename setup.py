@@ -12,7 +12,7 @@ from typing import Any
 
 from setuptools import Extension, setup
 
-OLDEST_TORCH, NEWEST_TORCH = 11, 14  # Minor versions of torch 2.
+OLDEST_TORCH, NEWEST_TORCH = 11, 16  # Minor versions of torch 2.
 SUPPORTED_TORCH = f"torch>=2.{OLDEST_TORCH},<2.{NEWEST_TORCH + 1}"
 NO_TORCH = f"""\
 interp_ext must be built against the torch that it will run with, and this build can't see one.
@@ -28,7 +28,7 @@ sys.path.append(str(SOURCE.parent))  # For cuda_toolkit.py, which the build back
 FLAGS = ["-std=c++20", "-O3", "-g0", "-fvisibility=hidden", "-ffp-contract=off"]
 SANITIZE = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
-AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]
+AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq"]
 # For each engine, the name that at::vec knows its instruction set by, and the compiler's flags.
 ENGINES: dict[str, tuple[str, list[str]]] = {"portable": ("DEFAULT", [])}
@@ -99,8 +99,7 @@ def extensions() -> list[Extension]:
     if sanitize:
         return engines
     ops = [path for path in files("ops/*.cpp") if path not in files(CUDA_BINDING)]
-    # Without OpenMP, at::parallel_for is silently serial. torch has already loaded the runtime.
-    return [extension("_C", ops, ["-O2", "-fopenmp"], []), *engines]
+    return [extension("_C", ops, ["-O2"], []), *engines]
 
 
 def check_compiler() -> None:

@@ -43,6 +43,17 @@ def use_instruction_set(name: str) -> None:
     _C.use_cpu_engine(importlib.import_module(f"interp_ext._cpu_{name}").engine)
 
 
+def empty_cache() -> None:
+    """Frees the CPU memory that is held for later calls.
+
+    That is the last large output to have been freed, and the calling thread's filter tables.
+
+    Example:
+        >>> empty_cache()
+    """
+    _C.empty_cache()
+
+
 def use_cuda_route(name: str) -> None:
     """Sends CUDA tensors that way from now on, wherever it can take them."""
     _C.use_cuda_route(CUDA_ROUTES.index(name))

@@ -40,6 +40,8 @@ struct Axis {
 // Past these lengths a float32 coordinate is visibly wrong.
 constexpr int64_t kFloat32Indices = int64_t{1} << 22;
 constexpr int64_t kFloat32Fractions = int64_t{1} << 14;
+// Up to this many inputs, taking the floor in float32 moves a byte by under half a level.
+constexpr int64_t kFloat32Floors = int64_t{1} << 15;
 constexpr double kExactProduct = 0x1p48;
 
 inline Precision choose_precision(const Rules& rules, Scalar type, int64_t in, int64_t out) {
@@ -58,23 +60,21 @@ inline Precision choose_precision(const Rules& rules, Scalar type, int64_t in, i
   }
   if (nearest) return indices_fit ? Precision::float32 : Precision::exact;
   if (!indices_fit || type == Scalar::float64) return Precision::float64;
-  if (type == Scalar::uint8) return Precision::float64_floored_in_float32;
+  if (type == Scalar::uint8) {
+    return in <= kFloat32Floors ? Precision::float64_floored_in_float32 : Precision::float64;
+  }
   return in <= kFloat32Fractions ? Precision::float32 : Precision::float64;
 }
 
 inline bool is_identity(const Rules& rules, Scalar type, int64_t in, int64_t out,
                         std::optional<double> scale, Region region) {
-  if (in != out) return false;
-  if (rules.arithmetic == Arithmetic::float32_quotient &&
-      (rules.antialias || scale.value_or(1) == 1)) {
-    return true;
-  }
-  if (region != Region{}) return false;
+  if (in != out || region != Region{}) return false;
+  if (rules.arithmetic == Arithmetic::float32_quotient && rules.antialias) return true;
   const bool unit_step = scale.value_or(1) == 1 || spans_corners(rules.coordinates) || in == 1;
   if (unit_step) return true;
   // torch's plain cubic resamples here, and DINOv2's position embeddings rely on it.
   const bool resamples = rules.filter == Filter::cubic && !rules.antialias && type != Scalar::uint8;
-  return rules.arithmetic == Arithmetic::torch && !resamples;
+  return rules.arithmetic == Arithmetic::torch && !resamples && !is_inter_area(rules.filter);
 }
 
 // Every output is the input pixel that it lies in.
@@ -149,6 +149,13 @@ inline std::optional<Axis> describe_axis(const Rules& rules, Scalar type, int64_
   if (whole && (in == 1 || (tiles_input && out % in == 0))) return axis;
   axis.filter = rules.filter;
   if (pools) return axis;
+  if (is_inter_area(rules.filter)) {
+    // OpenCV inverts the scale, even one that it found from the lengths. That decides ties.
+    axis.numerator = 1;
+    axis.denominator = scale.value_or(double(out) / in);
+    axis.step = 1 / axis.denominator;
+    return axis;
+  }
 
   axis.border = rules.border;
   axis.cubic_a = rules.cubic_a;

@@ -87,6 +87,8 @@ inline Summation choose_summation(std::span<const Axis> axes, Scalar type, bool 
     truncates |= is_float32(arithmetic) && axis.filter == Filter::linear && !axis.antialias;
     antialiases |= axis.antialias;
     fits_fixed_point &= axis.stretch <= kFixedPointStretch && std::abs(axis.cubic_a) <= 1;
+    // Equal weights all round the same way, so their error adds up sooner.
+    fits_fixed_point &= axis.filter != Filter::inter_area || axis.step <= kFixedPointStretch / 4;
     terms += adjoint ? std::min<double>(axis.out, window / axis.step) : window;
     volume *= window;
   }

@@ -21,6 +21,10 @@ enum class Filter : uint8_t {
   lanczos,
   pool,  // The mean of every pixel that an output touches.
   area,  // The same, weighted by overlap.
+  // OpenCV's INTER_AREA: `area`, except that it ignores overlaps of up to a thousandth of a pixel.
+  inter_area,
+  // What inter_area becomes on every axis if any axis is enlarged. The op has no name for it.
+  inter_area_two_tap,
 };
 
 // Where output d samples the input, with r the step and pixel centres at whole numbers.
@@ -41,15 +45,13 @@ enum class Coordinates : uint8_t {
 enum class Border : uint8_t { clamp, drop };
 
 // How coordinates and bytes are rounded. The float32 kinds truncate the bytes of a plain linear
-// filter, and copy the input whenever no length changes, whatever the scale or the region.
+// filter, and copy the input whenever no length changes and no axis is cropped, whatever the scale.
 enum class Arithmetic : uint8_t {
   exact,
-  torch,            // Also has torch's same-size shortcut and its layouts.
-  float32_product,  // Multiplies by the step.
-  float32_step,     // The same, but only the step is float32.
-  // Divides by the scale, which also sets the width of antialiasing. A scale of 1 leaves its axis
-  // alone, even with a region.
-  float32_quotient,
+  torch,             // Also has torch's same-size shortcut and its layouts.
+  float32_product,   // Multiplies by the step.
+  float32_step,      // The same, but only the step is float32.
+  float32_quotient,  // Divides by the scale, which also sets the width of antialiasing.
 };
 
 struct Rules {
@@ -69,6 +71,8 @@ struct Region {
 };
 
 INTERP_HOST_DEVICE bool is_nearest(Filter filter) { return filter <= Filter::nearest_half_up; }
+
+INTERP_HOST_DEVICE bool is_inter_area(Filter filter) { return filter >= Filter::inter_area; }
 
 inline bool is_float32(Arithmetic arithmetic) { return arithmetic >= Arithmetic::float32_product; }
 

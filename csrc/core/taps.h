@@ -104,6 +104,8 @@ class Taps {
                 -int64_t(floored_coordinate<double>(axis, -d - 1))};
     } else if (axis.filter == Filter::area) {
       place_box(d);
+    } else if (has_stored_weights()) {
+      axis.filter == Filter::inter_area ? place_inter_area(d) : place_inter_area_two_tap(d);
     } else if (axis.antialias) {
       place_stretched(d);
     } else {
@@ -115,6 +117,9 @@ class Taps {
 
   // The weight of input `j` of the window, still to be divided by `total()`.
   INTERP_HOST_DEVICE Real raw_weight(int64_t j) const {
+    if (has_stored_weights()) {
+      return j == reach_.first ? offset_ : j + 1 == reach_.end ? shift_ : inverse_stretch_;
+    }
     if (window.size() == 1 || axis_.filter == Filter::pool) return 1;
     if (axis_.filter == Filter::area) return overlap(j);
     if (axis_.border == Border::drop || (j > 0 && j < axis_.in - 1)) return filter_at(j);
@@ -124,8 +129,9 @@ class Taps {
     return merged;
   }
 
-  // False where the raw weights sum to 1 by construction.
+  // False where the raw weights are final.
   INTERP_HOST_DEVICE bool needs_total() const {
+    if (has_stored_weights()) return false;
     return axis_.antialias || axis_.border == Border::drop || axis_.filter >= Filter::lanczos;
   }
 
@@ -192,6 +198,40 @@ class Taps {
     reach_ = {first, int64_t(std::ceil(clamped(shift_, Real(first + 1), Real(axis_.in + 1))))};
   }
 
+  // inter-area has at most three different weights, which it finds along with the window. They
+  // share the other filters' fields, because CUDA kernels have no registers to spare.
+  INTERP_HOST_DEVICE bool has_stored_weights() const {
+    return sizeof(Real) == sizeof(double) && is_inter_area(axis_.filter);
+  }
+
+  INTERP_HOST_DEVICE void store_weights(float first, float inner, float last) {
+    offset_ = first, inverse_stretch_ = inner, shift_ = last;
+  }
+
+  // As in torch and OpenCV, the weights are float32 for any data, and are not scaled up to make
+  // good an overlap that is ignored.
+  INTERP_HOST_DEVICE void place_inter_area(int64_t d) {
+    constexpr double kIgnoredOverlap = 1e-3;
+    const double last = axis_.in - 1, start = std::fmin(d * axis_.step, last);
+    const double end = start + axis_.step, width = std::fmin(axis_.step, axis_.in - start);
+    const double whole_end = std::fmin(std::floor(end), last), whole_first = std::ceil(start);
+    const double before = whole_first - start, after = std::fmin(end - whole_end, 1.0);
+    const bool has_before = before > kIgnoredOverlap, has_after = after > kIgnoredOverlap;
+    reach_ = {int64_t(whole_first) - has_before, int64_t(whole_end) + has_after};
+    const double first = has_before ? before : whole_first < whole_end ? 1 : after;
+    const double share = 1 / width;
+    store_weights(first * share, share, (has_after ? after : 1) * share);
+  }
+
+  INTERP_HOST_DEVICE void place_inter_area_two_tap(int64_t d) {
+    const double last = axis_.in - 1, left = std::fmin(std::floor(d * axis_.step), last);
+    // How far the output reaches past its first pixel, in outputs. Only the fraction counts.
+    const float past = float((d + 1) - (left + 1) * axis_.denominator);
+    const float right = past > 0 && left < last ? past - std::floor(past) : 0;
+    reach_ = {int64_t(left), int64_t(left) + 2};
+    store_weights(1 - right, 0, right);
+  }
+
   INTERP_HOST_DEVICE Real overlap(int64_t j) const {
     const bool extends = axis_.border == Border::clamp;
     const Real low = offset_ > Real(j) || (extends && j == 0) ? offset_ : Real(j);
@@ -218,6 +258,7 @@ INTERP_HOST_DEVICE int64_t window_bound(const Axis& axis) {
   double length = 2 * filter_radius(axis.filter);
   if (axis.antialias) length = length * axis.stretch + 2;
   if (axis.filter >= Filter::pool) length = axis.step + 2;
+  if (axis.filter == Filter::inter_area_two_tap) length = 2;
   return length < axis.in ? int64_t(length) : axis.in;
 }
 

@@ -21,6 +21,10 @@ class ByteFilter : public FilterStep {
     }
   }
 
+  int64_t table_bytes() const override {
+    return FilterStep::table_bytes() + bytes_of(targets_, weights_);
+  }
+
  protected:
   static constexpr int kSize = 1;
 

@@ -8,6 +8,8 @@ class Convert final : public Step {
  public:
   explicit Convert(double byte_bias) : byte_bias_(byte_bias) {}
 
+  int64_t table_bytes() const override { return 0; }
+
   void run(const View& from, const View& to, Context& context) const override {
     const LinesAround around(from, to, -1);
     around.for_each([&](const Lines lines) {

@@ -16,7 +16,10 @@ struct Threads {
   void (*share)(int64_t items, Work work);
 };
 
-using Engine = void(const Problem&, const Threads&);
+struct Engine {
+  void (*resize)(const Problem&, const Threads&);
+  void (*forget_plans)();  // Those of the calling thread.
+};
 
 // An engine's Python module holds one capsule, `engine`, of this name.
 constexpr char kEngineCapsule[] = "interp_ext.cpu.Engine";

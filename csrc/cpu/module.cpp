@@ -10,7 +10,7 @@ namespace interp_ext::cpu {
 namespace {
 
 // In targets and taps. Larger tables are built in segments that fit the cache, and are not kept.
-constexpr double kLargestTable = PlanCache::kTableSize / 2, kSegmentTable = 1 << 13;
+constexpr double kLargestTable = 1 << 20, kSegmentTable = 1 << 13;
 
 int64_t target_length(const Axis& axis, bool adjoint) { return adjoint ? axis.in : axis.out; }
 
@@ -44,6 +44,11 @@ void resize_in_segments(const Problem& problem, int index, const Threads& thread
   segments == 1 ? run(0, 1) : threads.share(segments, run);
 }
 
+PlanCache& thread_cache() {
+  thread_local PlanCache cache;
+  return cache;
+}
+
 void resize(const Problem& problem, const Threads& threads) {
   if (resize_by_means(problem, threads) || resize_by_placing(problem, threads)) return;
   int largest = 0;
@@ -52,7 +57,7 @@ void resize(const Problem& problem, const Threads& threads) {
     total += sizes[i] = table_size(problem.axes[i], problem.adjoint);
     if (sizes[i] > sizes[largest]) largest = i;
   }
-  thread_local PlanCache cache;
+  PlanCache& cache = thread_cache();
   // A signal's table pays only when it is used again, and audio tends to differ in length each
   // time.
   if (is_signal(problem) &&
@@ -60,13 +65,12 @@ void resize(const Problem& problem, const Threads& threads) {
     return resize_signal(problem, threads);
   }
   if (total > kLargestTable) return resize_in_segments(problem, largest, threads);
-  cache.plan_for(problem, threads.count, total).run(problem.source, problem.target, threads);
+  cache.run(problem, threads);
 }
 
 int add_engine(PyObject* module) {
-  Engine* engine = resize;
-  return PyModule_AddObject(
-      module, "engine", PyCapsule_New(reinterpret_cast<void*>(engine), kEngineCapsule, nullptr));
+  static Engine engine{resize, [] { thread_cache() = {}; }};
+  return PyModule_AddObject(module, "engine", PyCapsule_New(&engine, kEngineCapsule, nullptr));
 }
 
 }  // namespace
@@ -74,7 +78,11 @@ int add_engine(PyObject* module) {
 
 PyMODINIT_FUNC C10_CONCATENATE(PyInit_, TORCH_EXTENSION_NAME)() {
   static PyModuleDef_Slot slots[] = {
-      {Py_mod_exec, reinterpret_cast<void*>(interp_ext::cpu::add_engine)}, {0, nullptr}};
+      {Py_mod_exec, reinterpret_cast<void*>(interp_ext::cpu::add_engine)},
+#ifdef Py_GIL_DISABLED
+      {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+      {0, nullptr}};
   static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
                                    .m_name = C10_STRINGIZE(TORCH_EXTENSION_NAME),
                                    .m_slots = slots};

@@ -56,6 +56,10 @@ class Pick : public Step {
     });
   }
 
+  int64_t table_bytes() const override {
+    return std::apply([](const auto&... indices) { return bytes_of(indices...); }, indices_);
+  }
+
  protected:
   static constexpr int kLanes = sizeof(Bytes);
 
@@ -225,6 +229,10 @@ class ShufflePick final : public Pick {
     }
   }
 
+  int64_t table_bytes() const override {
+    return Pick::table_bytes() + bytes_of(windows_) + controls_.capacity();
+  }
+
  private:
   void pack_dwords(const std::vector<int64_t>& offsets) {
     std::ranges::transform(offsets, controls_.reserve<int32_t>(offsets.size()),
@@ -301,9 +309,9 @@ StepPointer make_pick(SlotIndices indices) { return std::make_unique<Pick>(std::
 
 StepPointer make_pick(SlotIndices indices, [[maybe_unused]] const PixelRow& row) {
 #ifdef INTERP_X86
-  const double spread =
-      double(row.source_length) * row.source_stride / (indices[row.slot].size() * row.pixel_bytes);
-  if (row.pixel_bytes < kVectorBytes / 2 && spread < 2.2) {
+  const int64_t row_bytes = indices[row.slot].size() * row.pixel_bytes;
+  const double spread = double(row.source_length) * row.source_stride / row_bytes;
+  if (row.pixel_bytes < kVectorBytes / 2 && spread < 2.2 && row_bytes <= kMostLaneEntries) {
     return std::make_unique<ShufflePick>(std::move(indices), row);
   }
 #endif

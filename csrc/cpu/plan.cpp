@@ -131,6 +131,12 @@ Slots Plan::assign_slots(const Problem& unordered, bool follow_source) {
   return slots;
 }
 
+int64_t Plan::table_bytes() const {
+  int64_t bytes = 0;
+  for (const Stage& stage : chain_.stages) bytes += stage.step->table_bytes();
+  return bytes;
+}
+
 void Plan::run(const void* source, void* target, const Threads& threads) const {
   View from = source_, to = target_;
   from.data = const_cast<char*>(static_cast<const char*>(source)) + source_offset_;

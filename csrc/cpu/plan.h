@@ -23,6 +23,7 @@ class Plan {
   Plan(const Problem& problem, int max_threads, std::optional<Segment> segment = std::nullopt);
 
   void run(const void* source, void* target, const Threads& threads) const;
+  int64_t table_bytes() const;
 
  private:
   Slots assign_slots(const Problem& problem, bool follow_source);

@@ -10,22 +10,23 @@ namespace interp_ext::cpu {
 
 class PlanCache {
  public:
-  // `table_size` is the plan's number of targets and taps, at most kTableSize. Valid until the next
-  // call.
-  const Plan& plan_for(const Problem& problem, int threads, int64_t table_size) {
+  // Runs the problem by its plan, which is made and kept if it is new.
+  void run(const Problem& problem, const Threads& threads) {
     const uint64_t hash = hash_of(problem);
     for (size_t i = 0; i < kPlans; ++i) {
-      if (hashes_[i] == hash && entries_[i] && entries_[i]->matches(problem, threads))
-        return entries_[i]->plan;
+      if (hashes_[i] == hash && entries_[i] && entries_[i]->matches(problem, threads.count))
+        return entries_[i]->plan.run(problem.source, problem.target, threads);
     }
     const size_t oldest = next_ % kPlans;
-    drop(oldest);
-    for (size_t i = oldest; table_size_ + table_size > kTableSize;) drop(++i % kPlans);
-    entries_[oldest] = std::make_unique<Entry>(problem, threads, table_size);
+    drop(oldest);  // First, so that the new plan can have its memory.
+    auto entry = std::make_unique<Entry>(problem, threads.count);
+    entry->plan.run(problem.source, problem.target, threads);
+    if (entry->bytes > kMostBytes) return;
+    bytes_ += entry->bytes;
+    for (size_t i = oldest; bytes_ > kMostBytes;) drop(++i % kPlans);
+    entries_[oldest] = std::move(entry);
     hashes_[oldest] = hash;
-    table_size_ += table_size;
     ++next_;
-    return entries_[oldest]->plan;
   }
 
   // Whether a call like this was among the last few that this was asked about.
@@ -36,11 +37,9 @@ class PlanCache {
     return false;
   }
 
-  // About 30 MB at most.
-  static constexpr int64_t kTableSize = 1 << 21;
-
  private:
   static constexpr size_t kPlans = 64;
+  static constexpr int64_t kMostBytes = 32 << 20;
 
   static std::span<const Axis> axes_of(const Problem& problem) {
     return {problem.axes, size_t(problem.axis_count)};
@@ -65,12 +64,12 @@ class PlanCache {
   }
 
   struct Entry {
-    Entry(const Problem& problem, int threads, int64_t table_size)
-        : table_size(table_size),
-          settings(settings_of(problem, threads)),
+    Entry(const Problem& problem, int threads)
+        : settings(settings_of(problem, threads)),
           axes(axes_of(problem).begin(), axes_of(problem).end()),
           dims(dims_of(problem).begin(), dims_of(problem).end()),
-          plan(problem, threads) {}
+          plan(problem, threads),
+          bytes(plan.table_bytes()) {}
 
     bool matches(const Problem& problem, int threads) const {
       return settings == settings_of(problem, threads) &&
@@ -78,15 +77,15 @@ class PlanCache {
              std::ranges::equal(dims, dims_of(problem));
     }
 
-    int64_t table_size;
     std::tuple<Scalar, int, bool, Arithmetic, int> settings;
     c10::SmallVector<Axis, kMaxAxes> axes;
     c10::SmallVector<Dim, kSlots> dims;
     Plan plan;
+    int64_t bytes;
   };
 
   void drop(size_t i) {
-    if (entries_[i]) table_size_ -= entries_[i]->table_size;
+    if (entries_[i]) bytes_ -= entries_[i]->bytes;
     entries_[i].reset();
   }
 
@@ -94,7 +93,7 @@ class PlanCache {
   std::array<std::unique_ptr<Entry>, kPlans> entries_;
   std::array<uint64_t, kPlans> hashes_{}, seen_{};
   size_t next_ = 0, next_seen_ = 0;
-  int64_t table_size_ = 0;
+  int64_t bytes_ = 0;
 };
 
 }  // namespace interp_ext::cpu

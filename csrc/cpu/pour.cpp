@@ -72,6 +72,10 @@ class Pour final : public FilterStep {
     });
   }
 
+  int64_t table_bytes() const override {
+    return FilterStep::table_bytes() + blend_->table_bytes() + bytes_of(weights_);
+  }
+
  private:
   static constexpr int kLanes = Vec<Sum>::size();
   static constexpr int kVectors = kVectorBytes == 64 || kOpen == 2 ? 4 : 2;

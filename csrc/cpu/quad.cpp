@@ -64,6 +64,8 @@ class Quad final : public Step {
     }
   }
 
+  int64_t table_bytes() const override { return bytes_of(rows_, columns_); }
+
  private:
   static constexpr int kLanes = Vec<Sum>::size();
 

@@ -13,6 +13,11 @@
 
 #include "cpu/step.h"
 
+// Whether std::fma is one instruction. Clang does not define GCC's name for that.
+#if defined(__FP_FAST_FMA) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#define INTERP_HAS_FMA
+#endif
+
 #define INTERP_INLINE inline __attribute__((always_inline))
 #define INTERP_LAMBDA __attribute__((always_inline))
 
@@ -34,7 +39,7 @@ StepPointer with_type(Scalar type, Make make) {
 // Rounds as the vector form does.
 template <class T>
 INTERP_INLINE T multiply_add(T a, T b, T c) {
-#ifdef __FP_FAST_FMA
+#ifdef INTERP_HAS_FMA
   return std::fma(a, b, c);
 #else
   return a * b + c;

@@ -14,12 +14,17 @@ INTERP_INLINE HalfBytes low_half(Bytes v) { return _mm512_castsi512_si256(v); }
 INTERP_INLINE Bytes as_low_half(HalfBytes v) { return _mm512_castsi256_si512(v); }
 INTERP_INLINE __m128i first_16_bytes(Bytes v) { return _mm512_castsi512_si128(v); }
 
+// The mask of the first `count` bytes, up to all 64. Not by BMI2, which torch does not check for.
+INTERP_INLINE __mmask64 first_bytes(int64_t count) {
+  return count < 64 ? (uint64_t{1} << count) - 1 : ~uint64_t{0};
+}
+
 INTERP_INLINE Bytes load_bytes(const void* from, int64_t count) {
-  return _mm512_maskz_loadu_epi8(_bzhi_u64(~uint64_t{0}, count), from);
+  return _mm512_maskz_loadu_epi8(first_bytes(count), from);
 }
 
 INTERP_INLINE void store_bytes(void* to, Bytes v, int64_t count) {
-  _mm512_mask_storeu_epi8(to, _bzhi_u64(~uint64_t{0}, count), v);
+  _mm512_mask_storeu_epi8(to, first_bytes(count), v);
 }
 
 INTERP_INLINE Bytes high_words(Bytes first, Bytes second) {

@@ -33,7 +33,7 @@ template <class T>
 INTERP_INLINE Bytes add_lanes(Bytes sum, T weight, Bytes value) {
   typedef T Lanes __attribute__((vector_size(sizeof(Bytes))));
   Lanes sums = Lanes(sum);
-#ifdef __FP_FAST_FMA
+#ifdef INTERP_HAS_FMA
   for (size_t i = 0; i < sizeof(Bytes) / sizeof(T); ++i)
     sums[i] = std::fma(weight, Lanes(value)[i], sums[i]);
 #else

@@ -34,12 +34,23 @@ struct Context {
   Lookahead lookahead;
 };
 
+template <class... Items>
+int64_t bytes_of(const std::vector<Items>&... tables) {
+  return (0 + ... + (tables.capacity() * sizeof(Items)));
+}
+
+// Steps that permute a row have table entries for every channel, not only for every pixel. Past
+// this many, the tables would cost more memory and time than the permuting saves.
+constexpr int64_t kMostLaneEntries = 1 << 21;
+
 class Step {
  public:
   virtual ~Step() = default;
   // What must be read in `slot` to write `targets` there.
   virtual Span sources(int slot, Span targets) const { return targets; }
   virtual void run(const View& from, const View& to, Context& context) const = 0;
+  // The memory that it holds, which the cache of plans is bounded by.
+  virtual int64_t table_bytes() const = 0;
 };
 using StepPointer = std::unique_ptr<const Step>;
 
@@ -51,6 +62,8 @@ class FilterStep : public Step {
     return {windows_[targets.first >> granule_bits_].first,
             windows_[(targets.end - 1) >> granule_bits_].end};
   }
+
+  int64_t table_bytes() const override { return bytes_of(windows_); }
 
  protected:
   FilterStep(const Table& table, int slot, int granule)

@@ -23,6 +23,10 @@ class WeightedStep : public FilterStep {
     }
   }
 
+  int64_t table_bytes() const override {
+    return FilterStep::table_bytes() + bytes_of(targets_, weights_);
+  }
+
  protected:
   static constexpr int kAnyTaps = -1;
 

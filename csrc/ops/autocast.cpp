@@ -11,7 +11,7 @@ bool promotes(c10::DeviceType device, const Arguments& arguments) {
   if (arguments.rules.arithmetic != Arithmetic::torch || arguments.adjoint) return false;
   const Filter filter = arguments.rules.filter;
   if (device == c10::kCPU) return filter == Filter::pool && arguments.dims.size() == 3;
-  return filter != Filter::pool && filter != Filter::lanczos;
+  return filter != Filter::pool && filter != Filter::lanczos && filter != Filter::inter_area;
 }
 
 template <c10::DeviceType device>

@@ -3,57 +3,54 @@
 #include <ATen/ops/scalar_tensor.h>
 
 #include "core/region.h"
+#include "ops/groups.h"
 
 namespace interp_ext {
 namespace {
 
+// OpenCV, Paddle and ONNX Runtime copy a tensor whose shape stays the same, whatever the scales.
+bool is_copy(const at::Tensor& input, const at::Tensor& output, const Arguments& arguments) {
+  const Rules& rules = arguments.rules;
+  if (!is_float32(rules.arithmetic) && rules.filter != Filter::inter_area) return false;
+  for (size_t i = 0; i < arguments.dims.size(); ++i) {
+    if (arguments.region_of(i) != Region{}) return false;
+  }
+  return input.sizes() == output.sizes();
+}
+
+// `in` and `out` are the tensors of the forward direction.
+bool enlarges_any_axis(const at::Tensor& in, const at::Tensor& out, const Arguments& arguments) {
+  for (size_t i = 0; i < arguments.dims.size(); ++i) {
+    const int64_t dim = arguments.dims[i];
+    if (arguments.scale_of(i).value_or(double(out.size(dim)) / in.size(dim)) > 1) return true;
+  }
+  return false;
+}
+
 Changes describe_changes(const at::Tensor& input, const at::Tensor& output,
                          const Arguments& arguments) {
-  const auto& [dims, size, scale, rules, adjoint, region, fill] = arguments;
   Changes changes;
-  if (is_float32(rules.arithmetic) && input.sizes() == output.sizes()) return changes;
+  if (is_copy(input, output, arguments)) return changes;
+  const c10::IntArrayRef dims = arguments.dims;
+  const at::Tensor& in = arguments.adjoint ? output : input;
+  const at::Tensor& out = arguments.adjoint ? input : output;
+  Rules rules = arguments.rules;
+  if (rules.filter == Filter::inter_area && enlarges_any_axis(in, out, arguments)) {
+    rules.filter = Filter::inter_area_two_tap;
+  }
   const Scalar type = scalar_of(c10::toRealValueType(input.scalar_type()));
   const int64_t rank = input.dim();
   for (int64_t d = 0; d < rank; ++d) {
     for (size_t i = 0; i < dims.size(); ++i) {
       if (dims[i] != d && dims[i] != d - rank) continue;
-      const int64_t in = (adjoint ? output : input).size(d);
-      const int64_t out = (adjoint ? input : output).size(d);
-      const auto axis =
-          describe_axis(rules, type, in, out, arguments.scale_of(i), arguments.region_of(i));
+      const auto axis = describe_axis(rules, type, in.size(d), out.size(d), arguments.scale_of(i),
+                                      arguments.region_of(i));
       if (!axis) continue;
       changes.dims.push_back(d);
       changes.axes.push_back(*axis);
     }
   }
   return changes;
-}
-
-// Takes kMaxAxes at a time, and rounds only at the end.
-void run_in_groups(const Pass& pass, Run* run) {
-  const auto& [dims, axes] = pass.changes;
-  if (dims.size() <= kMaxAxes) return run(pass);
-  c10::DimVector order = shrinking_first(pass);
-  Summation summation = choose_summation(pass);
-  if (summation.method == Method::fixed_point) summation = {Method::float32, 0.5};
-  at::Tensor sums = pass.source.to(sum_dtype(pass, summation));
-  for (auto first = order.begin(); first != order.end();) {
-    const auto end = first + std::min<int64_t>(kMaxAxes, order.end() - first);
-    std::sort(first, end);
-    Changes group;
-    c10::DimVector sizes(sums.sizes());
-    for (; first != end; ++first) {
-      group.dims.push_back(dims[*first]);
-      group.axes.push_back(axes[*first]);
-      sizes[dims[*first]] = pass.target.size(dims[*first]);
-    }
-    const bool finishes = end == order.end() && sums.dtype() == pass.target.dtype();
-    const at::Tensor next = finishes ? pass.target : sums.new_empty(sizes);
-    run({sums, next, group, pass.adjoint, pass.arithmetic});
-    if (finishes) return;
-    sums = next;
-  }
-  store_sums(sums, pass.target, summation);
 }
 
 // Resizes to or from the part of the outputs that samples the input, in ascending order.

@@ -2,21 +2,19 @@
 #include "ops/cpu.h"
 
 #include <ATen/EmptyTensor.h>
-#include <ATen/Parallel.h>
 #include <torch/library.h>
 
 #include <atomic>
 
 #include "ops/backend.h"
 #include "ops/huge_pages.h"
+#include "ops/threads.h"
 #include "ops/torch_ops.h"
 
 namespace interp_ext {
 namespace {
 
-std::atomic<cpu::Engine*> chosen_engine;
-
-void share(int64_t items, cpu::Threads::Work work) { at::parallel_for(0, items, 1, work); }
+std::atomic<const cpu::Engine*> chosen_engine;
 
 at::Tensor allocate(const at::Tensor& input, c10::IntArrayRef sizes, c10::MemoryFormat format) {
   // Not at::empty, which fills the memory in deterministic mode.
@@ -26,10 +24,10 @@ at::Tensor allocate(const at::Tensor& input, c10::IntArrayRef sizes, c10::Memory
 }
 
 void run(const Pass& pass) {
-  cpu::Engine* engine = chosen_engine;
+  const cpu::Engine* engine = chosen_engine;
   if (!engine) return run_with_torch_ops(pass);
   try {
-    engine(describe_problem(pass), {at::in_parallel_region() ? 1 : at::get_num_threads(), share});
+    engine->resize(describe_problem(pass), torch_threads());
     return;
   } catch (const std::bad_alloc&) {
   } catch (const std::length_error&) {
@@ -40,7 +38,12 @@ void run(const Pass& pass) {
 
 }  // namespace
 
-void use_cpu_engine(cpu::Engine* engine) { chosen_engine = engine; }
+void use_cpu_engine(const cpu::Engine* engine) { chosen_engine = engine; }
+
+void empty_cpu_cache() {
+  release_spare_output();
+  if (const cpu::Engine* engine = chosen_engine) engine->forget_plans();
+}
 
 TORCH_LIBRARY_IMPL(interp_ext, CPU, library) { register_backend<allocate, run>(library); }
 

@@ -1,11 +1,18 @@
 #include "ops/huge_pages.h"
 
 #include <c10/core/CPUAllocator.h>
+
+#ifdef __linux__
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <atomic>
+#endif
 
 namespace interp_ext {
+
+#ifdef __linux__
+
 namespace {
 
 constexpr size_t kHugePage = 2 << 20;
@@ -16,10 +23,13 @@ constexpr size_t kHeldBytes = 64 << 20;
 
 uintptr_t next_huge_page(uintptr_t n) { return (n + kHugePage - 1) & -kHugePage; }
 
+std::atomic<int64_t> forks;
+
 // Stands just before the data of a block that has a mapping of its own.
 struct Mapping {
   void* start;
   size_t data_bytes;
+  int64_t forks_before;
 
   static Mapping& of(void* data) { return static_cast<Mapping*>(data)[-1]; }
 };
@@ -30,7 +40,7 @@ void* map(size_t bytes) {
   if (start == MAP_FAILED) return nullptr;
   void* data = reinterpret_cast<void*>(next_huge_page(uintptr_t(start) + sizeof(Mapping)));
   madvise(data, bytes, MADV_HUGEPAGE);
-  Mapping::of(data) = {start, bytes};
+  Mapping::of(data) = {start, bytes, forks};
   return data;
 }
 
@@ -54,12 +64,22 @@ void* acquire(size_t bytes) {
 
 void release(void* data) {
   c10::profiledCPUMemoryReporter().Delete(data);
+  if (Mapping::of(data).forks_before != forks) return unmap(data);
   const size_t size = Mapping::of(data).data_bytes;
   const bool kept =
       size <= kHeldBytes || (size <= kLargestSpare && madvise(static_cast<char*>(data) + kHeldBytes,
                                                               size - kHeldBytes, MADV_FREE) == 0);
   unmap(kept ? spare.exchange(data) : data);
 }
+
+// A fork makes a block copy-on-write, and the next write splits its huge pages for good. So no
+// block from before a fork is reused.
+void before_fork() {
+  ++forks;
+  release_spare_output();
+}
+
+[[maybe_unused]] const int fork_handler = pthread_atfork(before_fork, nullptr, nullptr);
 
 class HugePageAllocator final : public c10::Allocator {
  public:
@@ -85,5 +105,15 @@ c10::Allocator* output_allocator() {
   static auto* allocator = new HugePageAllocator;  // Never freed: tensors outlive statics.
   return allocator;
 }
+
+void release_spare_output() { unmap(spare.exchange(nullptr)); }
+
+#else
+
+c10::Allocator* output_allocator() { return c10::GetCPUAllocator(); }
+
+void release_spare_output() {}
+
+#endif
 
 }  // namespace interp_ext

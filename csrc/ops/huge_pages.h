@@ -9,4 +9,7 @@ namespace interp_ext {
 // is kept for reuse.
 c10::Allocator* output_allocator();
 
+// Gives that block back to the system.
+void release_spare_output();
+
 }  // namespace interp_ext

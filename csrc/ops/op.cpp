@@ -15,7 +15,8 @@ using namespace std::string_view_literals;
 // Each in the order of its enum.
 constexpr std::array kFilters{"nearest_floor"sv,   "nearest_ceil"sv, "nearest_half_down"sv,
                               "nearest_half_up"sv, "linear"sv,       "cubic"sv,
-                              "lanczos"sv,         "pool"sv,         "area"sv};
+                              "lanczos"sv,         "pool"sv,         "area"sv,
+                              "inter_area"sv};
 constexpr std::array kCoordinates{"half_pixel"sv,           "asymmetric"sv,
                                   "align_corners"sv,        "half_pixel_corner_step"sv,
                                   "half_pixel_symmetric"sv, "half_pixel_or_first"sv,

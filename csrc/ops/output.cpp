@@ -44,7 +44,8 @@ void check_region(const Rules& rules, Region region) {
   TORCH_CHECK_VALUE(std::abs(region.start) <= limit && std::abs(region.end) <= limit,
                     "region must hold fractions of the input's length, within +-", int(limit),
                     ", but got (", region.start, ", ", region.end, ")");
-  TORCH_CHECK_VALUE(rules.filter != Filter::pool, "the pool filter takes no region");
+  TORCH_CHECK_VALUE(rules.filter != Filter::pool && rules.filter != Filter::inter_area,
+                    "the pool and inter_area filters take no region");
 }
 
 void check_axis(const Rules& rules, const c10::SymInt& in, const c10::SymInt& out,

@@ -73,6 +73,7 @@ struct Eager {
   }
 };
 
+// Filled while the package is imported, and only read afterwards.
 std::vector<Mode> plain_modes;
 
 void add_plain_mode(
@@ -97,7 +98,7 @@ PyObject* interpolate_if_plain(PyObject*, PyObject* const* values, Py_ssize_t co
 
 }  // namespace
 
-PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, module, py::mod_gil_not_used()) {
   static PyMethodDef fast_calls[] = {
       {"interpolate_if_plain", reinterpret_cast<PyCFunction>(interpolate_if_plain), METH_FASTCALL},
       {}};
@@ -105,11 +106,12 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   module.def("add_plain_mode", &add_plain_mode);
   module.def("resize", &Eager<>::call);
   module.def("resize_into", &Eager<at::Tensor>::call);
+  module.def("empty_cache", &empty_cpu_cache);
   module.def("use_no_cpu_engine", [] { use_cpu_engine(nullptr); });
   module.def("use_cpu_engine", [](const py::capsule& capsule) {
     void* engine = PyCapsule_GetPointer(capsule.ptr(), cpu::kEngineCapsule);
     if (!engine) throw py::error_already_set();
-    use_cpu_engine(reinterpret_cast<cpu::Engine*>(engine));
+    use_cpu_engine(static_cast<const cpu::Engine*>(engine));
   });
 #ifdef INTERP_EXT_CUDA
   module.def("use_cuda_route", [](uint8_t route) { use_cuda_route(cuda::Route(route)); });

@@ -80,11 +80,12 @@ void emulator::observe_launch(void* kernel, const std::type_info& plan_type, con
   for (const std::string& name : names) reached.emplace(kernel, name);
 }
 
-extern "C" [[gnu::visibility("default")]] cpu::Engine* emulated_engine(int new_route,
-                                                                       int new_multiprocessors) {
+extern "C" [[gnu::visibility("default")]] const cpu::Engine* emulated_engine(
+    int new_route, int new_multiprocessors) {
   route = Route(new_route);
   multiprocessors = new_multiprocessors;
-  return run;
+  static constexpr cpu::Engine kEngine{run, [] {}};
+  return &kEngine;
 }
 
 extern "C" [[gnu::visibility("default")]] void plant_faults(const char* skipped_barrier,
