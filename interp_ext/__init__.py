@@ -1,9 +1,20 @@
 """A fast, exact drop-in for torch.nn.functional.interpolate."""
 
 from interp_ext import _integrations, compat  # noqa: F401
+from interp_ext._native import empty_cache
+from interp_ext._version import __version__
 from interp_ext.functional import interpolate
 from interp_ext.modules import Upsample
 from interp_ext.patching import patch, unpatch
 from interp_ext.resizing import resize
 
-__all__ = ["Upsample", "compat", "interpolate", "patch", "resize", "unpatch"]
+__all__ = [
+    "Upsample",
+    "__version__",
+    "compat",
+    "empty_cache",
+    "interpolate",
+    "patch",
+    "resize",
+    "unpatch",
+]

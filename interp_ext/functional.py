@@ -23,6 +23,7 @@ _UNFILTERED_RULES: dict[str, _native.Rules] = {
     "nearest": ("nearest_floor", "asymmetric", False, -0.75, "clamp", "torch"),
     "nearest-exact": ("nearest_half_up", "half_pixel", False, -0.75, "clamp", "torch"),
     "area": ("pool", "asymmetric", False, -0.75, "clamp", "torch"),
+    "inter-area": ("inter_area", "half_pixel", False, -0.75, "clamp", "torch"),
 }
 
 # Each mode's filter, and the number of spatial dimensions that it takes, if it is particular.
@@ -53,8 +54,8 @@ def interpolate(
             take any dtype; the others take float64, float32, float16, bfloat16 and uint8.
         size: The output's spatial size: one length for all, or one for each.
         scale_factor: What to multiply the spatial size by, instead of `size`.
-        mode: "nearest", "nearest-exact", "area" or "lanczos" at any rank; or by rank, "linear",
-            "bilinear" or "trilinear", and "cubic", "bicubic" or "tricubic".
+        mode: "nearest", "nearest-exact", "area", "inter-area" or "lanczos" at any rank; or by
+            rank, "linear", "bilinear" or "trilinear", and "cubic", "bicubic" or "tricubic".
         align_corners: Match the centres of the corner pixels rather than their outer edges.
             For the linear and cubic modes.
         recompute_scale_factor: Use `scale_factor` only to find the size, and not to place samples.
