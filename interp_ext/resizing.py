@@ -12,6 +12,20 @@ from interp_ext._torch_private import is_exporting, may_be_transformed
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _FILTERS = {name: name for name in ("nearest", "linear", "cubic", "lanczos", "area")}
+# What other libraries call the same filters.
+_FILTERS |= dict.fromkeys(("nearest-exact", "nearest_exact"), "nearest")
+_FILTERS |= dict.fromkeys(("bilinear", "trilinear", "triangle"), "linear")
+_FILTERS |= dict.fromkeys(("bicubic", "tricubic"), "cubic")
+_FILTERS |= {"lanczos3": "lanczos"}
+# Names that mean something else, or more than one thing, and the closest that there is here.
+_CLOSEST_FILTERS = {
+    **dict.fromkeys(("box", "mean", "average"), "filter='area', which weights pixels by overlap"),
+    **dict.fromkeys(("catmull_rom", "catmullrom", "catrom"), "filter='cubic', cubic_a=-0.5"),
+    **dict.fromkeys(("lanczos2", "lanczos4", "lanczos5"), "filter='lanczos', with three lobes"),
+    **dict.fromkeys(("nearest_neighbor", "nearest_neighbour"), "filter='nearest'"),
+    "antialias": "filter='lanczos', antialias=True",
+    **{name: f"filter={filter!r}" for name, filter in _FILTERS.items()},
+}
 _ROUNDINGS = {name: f"nearest_{name}" for name in ("half_up", "half_down", "floor", "ceil")}
 
 # ONNX's names, and the op's.
@@ -46,11 +60,13 @@ def resize(
 
     Args:
         input: Any dtype for "nearest"; else float64, float32, float16, bfloat16 or uint8.
-        size: The new length of each of `dims`, or one for all. By default, those of `out`.
+        size: The new length of each of `dims`. By default, those of `out`. A single number is for
+            all of `dims`, which must then be given unless the input is 1-D.
         scale: Instead of `size`, what to multiply each length by. The product is rounded down.
-        dims: The dimensions to resize. By default, the last `len(size)` or `len(scale)`: so the
-            last alone for a single number, and all of them if only `out` is given.
+        dims: The dimensions to resize. By default, the last `len(size)` or `len(scale)`, or
+            all of them if only `out` is given.
         filter: "nearest", "linear", "cubic", "lanczos", or "area", which weights by overlap.
+            "bilinear", "bicubic" and the like are other names for them.
         coordinates: Where the samples lie, by ONNX's names: "half_pixel", "half_pixel_symmetric",
             "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn" or
             "tf_crop_and_resize".
@@ -87,15 +103,15 @@ def resize(
 
     factors = None
     if size is not None:
-        lengths = _arguments.lengths("size", size)
-        axes = _axes(dims, "size", len(lengths), rank)
-        lengths = _arguments.one_each("size", lengths, len(axes), shared=_arguments.is_single(size))
+        lengths, shared = _arguments.lengths("size", size), _arguments.is_single(size)
+        axes = _axes(dims, "size", lengths, shared, rank)
+        lengths = _arguments.one_each("size", lengths, len(axes), shared=shared)
     elif scale is not None:
         factors, shared = _arguments.scales("scale", scale), _arguments.is_single(scale)
-        axes = _axes(dims, "scale", len(factors), rank)
+        axes = _axes(dims, "scale", factors, shared, rank)
         factors = _arguments.one_each("scale", factors, len(axes), shared=shared)
     elif out is not None:
-        axes = _axes(dims, "out", rank, rank)
+        axes = tuple(range(rank)) if dims is None else _arguments.axes("dims", dims, rank)
         lengths = [out.size(dim) for dim in axes]
     else:
         raise ValueError("one of size, scale and out must be given")
@@ -132,9 +148,17 @@ def _described(tensor: torch.Tensor) -> str:
     return f"{tensor.dtype} of shape {list(tensor.shape)} on {tensor.device}"
 
 
-def _axes(dims: Any, name: str, count: int, rank: int) -> tuple[int, ...]:
+def _axes(dims: Any, name: str, values: list[Any], is_single: bool, rank: int) -> tuple[int, ...]:
     if dims is not None:
         return _arguments.axes("dims", dims, rank)
+    if is_single and rank > 1:
+        (value,) = values
+        raise ValueError(
+            f"{name}={value} does not say which dimensions of the {rank}-D input to resize. "
+            f"Name them, as in {name}={value}, dims=(-2, -1); or give one number for each of the "
+            f"last dimensions, as in {name}=({value}, {value})."
+        )
+    count = len(values)
     if not 1 <= count <= rank:
         raise ValueError(f"{name} must cover 1 to {rank} dimensions, but got {count}")
     return tuple(range(rank - count, rank))
@@ -168,7 +192,10 @@ def _rules(
     filter: str, coordinates: str, rounding: str, antialias: bool, cubic_a: float, border: str
 ) -> _native.Rules:
     nearest = _arguments.choice("rounding", rounding, _ROUNDINGS)
-    if _arguments.choice("filter", filter, _FILTERS) == "nearest":
+    if not isinstance(filter, str) or filter not in _FILTERS:
+        raise ValueError(_describe_unknown_filter(filter))
+    filter = _FILTERS[filter]
+    if filter == "nearest":
         if antialias:
             raise ValueError("antialias needs a filter other than 'nearest'")
         filter = nearest
@@ -184,3 +211,12 @@ def _rules(
         cubic_a=_arguments.real("cubic_a", cubic_a),
         border=_arguments.choice("border", border, {"clamp": "clamp", "drop": "drop"}),
     )
+
+
+def _describe_unknown_filter(filter: Any) -> str:
+    message = f"filter must be one of {list(dict.fromkeys(_FILTERS.values()))}, but got {filter!r}"
+    # Also finds the word in OpenCV's "INTER_AREA", and in Pillow's and torchvision's enums.
+    word = str(getattr(filter, "name", filter)).lower().replace("-", "_").removeprefix("inter_")
+    if word in _CLOSEST_FILTERS:
+        return f"{message}. The closest is {_CLOSEST_FILTERS[word]}."
+    return message

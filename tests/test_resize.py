@@ -1,8 +1,10 @@
 """`resize` against exact fractions, by the kernels and by ordinary torch operations."""
 
+import enum
 import itertools
 import math
 
+import numpy as np
 import pytest
 import torch
 import torch.autograd.forward_ad as forward_ad
@@ -135,11 +137,12 @@ def test_torchs_modes_can_be_spelled_out(ours, torchs, device):
     ("arguments", "shape"),
     [
         ({"size": (2, 3)}, (4, 2, 3)),
-        ({"size": 7}, (4, 5, 7)),
+        ({"size": [7]}, (4, 5, 7)),
+        ({"size": 7, "dims": -1}, (4, 5, 7)),
         ({"size": 7, "dims": (0, -2)}, (7, 7, 10)),
         ({"size": torch.tensor([2, 3]), "dims": (1, 0)}, (3, 2, 10)),
         ({"size": [torch.tensor(2)], "dims": 0}, (2, 5, 10)),
-        ({"scale": 2}, (4, 5, 20)),
+        ({"scale": (2,)}, (4, 5, 20)),
         ({"scale": (2, 0.75)}, (4, 10, 7)),
         ({"scale": 1.5, "dims": (0, 1)}, (6, 7, 10)),
         ({"scale": [2], "region": [(0.2, 0.7)]}, (4, 5, 10)),
@@ -148,6 +151,48 @@ def test_torchs_modes_can_be_spelled_out(ours, torchs, device):
 )
 def test_output_shape(arguments, shape, device):
     assert resize(torch.zeros(4, 5, 10, device=device), **arguments).shape == shape
+
+
+@pytest.mark.parametrize("number", [2, torch.tensor(2), np.int64(2), np.array(2)], ids=repr)
+@pytest.mark.parametrize("name", ["size", "scale"])
+def test_a_single_number_needs_dims_unless_the_input_is_1d(name, number):
+    both_spellings = rf"{name}=2(\.0)?, dims=\(-2, -1\).* {name}=\(2(\.0)?, 2(\.0)?\)"
+    for shape in [(1, 8), (1, 3, 8, 8)]:
+        with pytest.raises(ValueError, match=both_spellings):
+            resize(torch.zeros(shape), **{name: number})
+    assert resize(torch.zeros(8), **{name: number}).shape == (2 if name == "size" else 16,)
+
+
+@pytest.mark.parametrize(
+    ("filter", "names"),
+    [
+        ("nearest", ["nearest-exact", "nearest_exact"]),
+        ("linear", ["bilinear", "trilinear", "triangle"]),
+        ("cubic", ["bicubic", "tricubic"]),
+        ("lanczos", ["lanczos3"]),
+    ],
+)
+def test_filters_have_their_other_usual_names(filter, names, device):
+    x = random_tensor((2, 7, 9), device=device)
+    for name in names:
+        assert_same_bits(resize(x, (4, 4), filter=name), resize(x, (4, 4), filter=filter))
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"),
+    [
+        *((name, "filter='area'") for name in ("box", "inter-area", "INTER_AREA")),
+        *((name, "filter='lanczos', with three lobes") for name in ("lanczos5", "INTER_LANCZOS4")),
+        ("catmull-rom", "filter='cubic', cubic_a=-0.5"),
+        ("Bicubic", "filter='cubic'"),
+        (enum.IntEnum("Resampling", ["BILINEAR"]).BILINEAR, "filter='linear'"),
+        *((name, r"\['nearest', 'linear', 'cubic', 'lanczos', 'area'\]") for name in (None, [1])),
+    ],
+    ids=str,
+)
+def test_an_unknown_filter_is_answered_with_the_right_spelling(name, spelling):
+    with pytest.raises(ValueError, match=spelling):
+        resize(torch.zeros(7, 9), (4, 4), filter=name)
 
 
 def test_an_empty_batch(device):
