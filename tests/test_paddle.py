@@ -57,9 +57,15 @@ def compare(name, expected, expected_gradient, device):
 
 # One test, so that only one worker starts Paddle.
 def test_values_and_gradients_are_paddles(originals, device):
-    assert originals.keys() == CALLS.keys()
+    calls, spellings = originals
+    assert (calls.keys(), spellings.keys()) == (CALLS.keys(), paddle_oracle.SPELLINGS.keys())
+    x = torch.from_numpy(paddle_oracle.noise(paddle_oracle.SPELLINGS_SHAPE, "float32", 1))
+    for name, (shape, values) in spellings.items():
+        actual = paddle_oracle.SPELLINGS[name](paddle.interpolate, x.to(device))
+        assert_matches(actual, torch.tensor(values).reshape(shape), label=name)
+
     failures = []
-    for name, (output, gradient) in originals.items():
+    for name, (output, gradient) in calls.items():
         try:
             compare(name, output, gradient, device)
         except AssertionError as error:
@@ -145,7 +151,7 @@ def test_nearest_copies_integers_and_takes_an_empty_batch(device):
         *(({"mode": mode}, "mode") for mode in ("sharp", "linear", "trilinear", None)),
         ({"x": torch.zeros(1, 2, 3), "size": [4]}, "mode"),
         *(({"data_format": name}, "data_format") for name in ("NCW", "CHWN", 1)),
-        *(({"size": size}, "size") for size in (None, [4], [0, 4], [0.5, 4])),
+        *(({"size": size}, "size") for size in (None, [4], [0, 4], [0.5, 4], [None, 4])),
         ({"scale_factor": 2}, "scale_factor"),
         *(({"size": None, "scale_factor": s}, "scale_factor") for s in (0, [2, 2, 2], 0.1, "2")),
         ({"size": None, "scale_factor": 2, "mode": "area"}, "size"),
@@ -158,6 +164,25 @@ def test_nearest_copies_integers_and_takes_an_empty_batch(device):
 def test_interpolate_names_bad_arguments(arguments, word):
     with pytest.raises((TypeError, ValueError), match=word):
         paddle.interpolate(**{"x": torch.zeros(1, 2, 3, 4), "size": [5, 6]} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("positional", "named", "word"),
+    [
+        ((), {"input": torch.zeros(1, 2, 3, 4)}, "multiple values .* 'x'"),
+        ((True,), {"recompute_scale_factor": True}, "multiple values"),
+        ((None, True), {"antialias": True}, "multiple values"),
+        ((False, "NHWC"), {}, "antialias"),
+        ((None, True, "NHWC"), {}, "align_mode"),
+        # Before `recompute_scale_factor` was added, the eighth argument was `name`.
+        ((0, "NCHW", "resized"), {}, "recompute_scale_factor"),
+    ],
+)
+def test_arguments_out_of_place_are_refused(positional, named, word):
+    with pytest.raises((TypeError, ValueError), match=word):
+        paddle.interpolate(
+            torch.zeros(1, 2, 3, 4), None, 2, "bilinear", False, *positional, **named
+        )
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ CALLS = {
     "resize": lambda x: resize(x, grown(x), filter="area", region=[(1.2, 0.1), None], fill=0.5),
     "resize_scale": lambda x: resize(x, scale=1.3, dims=(1, 2), filter="nearest", rounding="ceil"),
     "paddle": lambda x: paddle.interpolate(x, scale_factor=1.5, mode="bilinear", align_mode=1),
+    "paddle_as_torch": lambda x: paddle.interpolate(x, None, 1.5, "bicubic", False, True, True),
+    "paddle_area": lambda x: paddle.interpolate(input=x, size=[None, x.size(3) / 2], mode="area"),
     "paddle_operator": lambda x: paddle.bicubic_interp(x, size_tensor=grown(x)),
     "paddle_grad": lambda x: paddle.nearest_interp_grad(
         x[:, :, 1:], x.shape[2:], None, None, x.clone()

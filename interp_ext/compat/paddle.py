@@ -1,6 +1,8 @@
 """PaddlePaddle's `nn.functional.interpolate` and the five operators behind it."""
 
-from collections.abc import Sequence
+import functools
+import numbers
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -29,6 +31,28 @@ _METHOD_RANKS = {
 _MODE_RANKS = _METHOD_RANKS | {"area": (3, 4, 5)}
 
 
+def _with_torchs_spelling(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """Paddle 3.3 also takes `input` for `x`, and torch's order of positional arguments."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **named: Any) -> torch.Tensor:
+        if "input" in named:
+            return function(*args, x=named.pop("input"), **named)
+        # As in Paddle, a sixth argument is `align_mode` only if it is a plain int.
+        if len(args) < 6 or type(args[5]) is int:
+            return function(*args, **named)
+        if len(args) > 7:
+            raise TypeError(
+                f"align_mode must be 0 or 1, but got {args[5]!r}; "
+                "in torch's order, interpolate takes at most 7 positional arguments"
+            )
+        by_position = dict(zip(("recompute_scale_factor", "antialias"), args[5:], strict=False))
+        return function(*args[:5], **by_position, **named)
+
+    return call
+
+
+@_with_torchs_spelling
 def interpolate(
     x: torch.Tensor,
     size: Any = None,
@@ -43,30 +67,38 @@ def interpolate(
 ) -> torch.Tensor:
     """`paddle.nn.functional.interpolate`, with its arguments and defaults. `name` is ignored.
 
+    As there, `x` may be called `input`, and `recompute_scale_factor` and `antialias` may directly
+    follow `align_corners`.
+
     Example:
         >>> interpolate(torch.tensor([[[0.0, 4.0]]]), size=[4], mode="linear", align_mode=1,
         ...             data_format="NCW")
         tensor([[[0., 2., 4., 4.]]])
     """
     mode = _checked_method("mode", mode, _MODE_RANKS, x)
-    layouts = _LAYOUTS[x.dim()]
+    layouts = (_OPERATOR_LAYOUTS if mode == "area" else _LAYOUTS)[x.dim()]
     dims = tuple(range(2, x.dim())) if data_format is None else spatial_dims(data_format, layouts)
-    if (size is None) == (scale_factor is None):
-        raise ValueError("exactly one of size and scale_factor must be given")
+    if recompute_scale_factor is not None:
+        _arguments.flag("recompute_scale_factor", recompute_scale_factor)
     if align_corners and mode == "nearest":
         raise ValueError("align_corners can't be set with mode 'nearest'; nearest_interp takes it")
     if antialias and mode not in ("bilinear", "bicubic"):
         raise ValueError(f"antialias needs mode 'bilinear' or 'bicubic', but got {mode!r}")
 
     scale = None
-    if size is not None:
+    if mode == "area":
+        # Paddle hands this mode to adaptive pooling, before it looks at any scale.
+        if size is None:
+            raise ValueError("mode 'area' needs size, and takes no scale_factor in its place")
+        pairs = zip(dims, _sizes(size, len(dims)), strict=True)
+        lengths = [x.size(dim) if length is None else length for dim, length in pairs]
+        lengths = _arguments.lengths("size", lengths, least=0)
+    elif (size is None) == (scale_factor is None):
+        raise ValueError("exactly one of size and scale_factor must be given")
+    elif size is not None:
         if recompute_scale_factor:
             raise ValueError("recompute_scale_factor is not meaningful with an explicit size")
-        lengths = [_truncated(length) for length in _arguments.listed(size)]
-        lengths, shared = _arguments.lengths("size", lengths), _arguments.is_single(size)
-        lengths = _arguments.one_each("size", lengths, len(dims), shared=shared)
-    elif mode == "area":
-        raise ValueError("mode 'area' needs size, not scale_factor")
+        lengths = _arguments.lengths("size", _sizes(size, len(dims)))
     else:
         scale = _arguments.scales("scale_factor", scale_factor)
         shared = _arguments.is_single(scale_factor)
@@ -144,11 +176,21 @@ def _checked_method(name: str, method: Any, ranks: dict[str, Any], x: torch.Tens
     return lowered
 
 
+def _sizes(size: Any, count: int) -> list[Any]:
+    if type(size) not in (list, tuple) and isinstance(size, Iterator):
+        size = list(size)
+    items = [item if type(item) is int else _truncated(item) for item in _arguments.listed(size)]
+    return _arguments.one_each("size", items, count, shared=_arguments.is_single(size))
+
+
 def _truncated(length: Any) -> Any:
     """Paddle takes sizes such as `height / 2`."""
-    if isinstance(length, torch.Tensor) and length.numel() == 1:
-        length = length.item()
-    return torch.sym_int(length) if isinstance(length, (float, torch.SymFloat)) else length
+    if isinstance(length, torch.Tensor):
+        return length.long() if length.is_floating_point() else length
+    if isinstance(length, (float, torch.SymFloat)):
+        return torch.sym_int(length)
+    is_fraction = isinstance(length, numbers.Real) and not isinstance(length, numbers.Integral)
+    return int(length) if is_fraction else length
 
 
 def _scaled_lengths(

@@ -56,7 +56,9 @@ def calls():
 
 
 _SPECIAL_CALLS = [
-    {"mode": "area", "size": [4, 130]},
+    *({"mode": "area", "size": size} for size in ([4, 130], [None, 3], [4, None], 7, (3, 9))),
+    {"mode": "area", "size": [4, 7], "scale_factor": 2.0, "recompute_scale_factor": True},
+    {"mode": "BILINEAR", "size": [np.float32(4.5), np.int64(7)], "data_format": "nhwc"},
     {"mode": "bilinear", "scale_factor": [1.05, 1.005]},
     {"mode": "bilinear", "scale_factor": [1.05, 0.29]},
     {"mode": "bicubic", "scale_factor": [0.7, 0.37], "recompute_scale_factor": True},
@@ -68,6 +70,27 @@ _SPECIAL_CALLS = [
         for target in ({"size": [1, 33]}, {"scale_factor": [1.05, 0.3]})
     ),
 ]
+
+
+# The forms of a call of `interpolate`, on an image. Each runs on Paddle's function and on ours.
+SPELLINGS = {
+    "input": lambda f, x: f(input=x, size=[4, 9], mode="bilinear"),
+    "x": lambda f, x: f(x=x, size=[4, 9], mode="bilinear", name="resized"),
+    "align_mode": lambda f, x: f(x, None, 0.7, "bilinear", False, 1),
+    "paddles_order": lambda f, x: f(x, None, 0.7, "bicubic", False, 0, "NHWC", None, True, "name"),
+    "recompute": lambda f, x: f(x, None, 0.7, "bilinear", False, True),
+    "no_recompute": lambda f, x: f(x, None, 0.7, "bilinear", False, False),
+    "antialias": lambda f, x: f(x, None, 0.7, "bicubic", False, None, True),
+    "both": lambda f, x: f(x, None, 0.7, "bilinear", True, True, True),
+    "mixed": lambda f, x: f(x, None, 0.7, "bilinear", False, True, align_mode=1),
+    "iterator": lambda f, x: f(x, map(int, ["4", "9"])),
+    "range": lambda f, x: f(x, range(4, 6)),
+    "arrays": lambda f, x: f(f(x, np.array([4.5, 9])), scale_factor=np.array(1.5)),
+    "area_of_a_signal": lambda f, x: f(x[0], 4, mode="area", data_format="NCHW"),
+    "area_of_a_volume": lambda f, x: f(x[None], [None, 4, None], mode="area"),
+    "area_to_nothing": lambda f, x: f(x, [0, 3], mode="area"),
+}
+SPELLINGS_SHAPE = 1, 5, 9, 12
 
 
 def _target(random, sources, lengths):
@@ -103,8 +126,12 @@ def with_tensors(value, make_tensor):
 
 
 def results():
-    """{name: (output, gradient)}"""
+    """For `calls`, {name: (output, gradient)}; and for `SPELLINGS`, {name: (shape, values)}."""
     import paddle
+
+    x = paddle.to_tensor(noise(SPELLINGS_SHAPE, "float32", 1))
+    outputs = {name: call(paddle.nn.functional.interpolate, x) for name, call in SPELLINGS.items()}
+    spellings = {name: (list(y.shape), y.flatten().tolist()) for name, y in outputs.items()}
 
     found = {}
     for name, (function, shape, dtype, arguments) in calls().items():
@@ -122,4 +149,4 @@ def results():
         if dtype != "uint8" and not {"size_tensor", "scale"} <= arguments.keys():
             (gradient,) = paddle.grad(y, x, paddle.to_tensor(noise(y.shape, dtype, 2)))
         found[name] = y.tolist(), None if gradient is None else gradient.tolist()
-    return found
+    return found, spellings
