@@ -10,10 +10,13 @@ from typing import Any, TypeVar
 import torch
 from torch.compiler import is_dynamo_compiling
 
+from interp_ext._torch_private import is_jit_tracing
+
 T = TypeVar("T")
 
 _SEQUENCES = (list, tuple, range)
 _NUMBERS = (int, float)  # Told apart by type: torch 2.11 can't trace `hasattr` on a symbolic one.
+_INDEX_DTYPES = (torch.int32, torch.int64)
 
 
 def rank_of(name: str, tensor: Any) -> int:
@@ -77,7 +80,13 @@ def real(name: str, value: Any) -> float:
 
 
 def lengths(name: str, value: Any, least: int = 1) -> list[Any]:
-    items = [] if value is None else _integers(name, value)
+    if value is None:
+        return []
+    is_traced = type(value) not in _SEQUENCES and _is_traced(value)
+    items = list(value.flatten().unbind()) if is_traced else listed(value)
+    for i, item in enumerate(items):
+        if type(item) is not int and not _is_traced(item):
+            items[i] = integer(name, item)
     if items and _any_below(items, least):
         raise ValueError(f"{name} takes lengths of at least {least}, but got {items}")
     return items
@@ -94,7 +103,10 @@ def scales(name: str, value: Any) -> list[float]:
 
 def axes(name: str, value: Any, rank: int) -> tuple[int, ...]:
     """Counted from the first dimension."""
-    items = _integers(name, value)
+    items = listed(value)
+    for i, item in enumerate(items):
+        if type(item) is not int:
+            items[i] = integer(name, item)
     wrapped = tuple([dim % rank for dim in items if -rank <= dim < rank])
     if not items or len(set(wrapped)) != len(items):
         raise ValueError(
@@ -113,12 +125,27 @@ def one_each(name: str, items: list[T], count: int, *, shared: bool = False) -> 
     return items
 
 
-def scaled_lengths(name: str, products: list[Any]) -> list[Any]:
-    """Rounds down the products of lengths and the scales that `name` gave."""
-    items = [int(item) if type(item) is float else torch.sym_int(item) for item in products]
-    if _any_below(items, 1):
-        raise ValueError(f"{name} must leave lengths of at least 1, but gives {items}")
-    return items
+def scaled_lengths(
+    name: str, lengths: list[Any], scale: list[float], *, to_nearest: bool = False
+) -> list[Any]:
+    """The products of lengths and the scales that `name` gave, rounded down by default."""
+    items = []
+    for length, factor in zip(lengths, scale, strict=True):
+        is_traced = type(length) is torch.Tensor
+        product = (length.double() if is_traced else length) * factor
+        if to_nearest:
+            product = product + 0.5
+        if type(product) is float:
+            items.append(int(product))
+        else:
+            items.append(product.long() if is_traced else torch.sym_int(product))
+    return check_scaled(name, items)
+
+
+def check_scaled(name: str, lengths: list[Any]) -> list[Any]:
+    if _any_below(lengths, 1):
+        raise ValueError(f"{name} must leave lengths of at least 1, but gives {lengths}")
+    return lengths
 
 
 def float32(value: float) -> float:
@@ -133,6 +160,9 @@ def scaled_in_float32(length: Any, scale: float) -> Any:
     """int(length * scale), had the product been rounded to float32: 10 * float32(0.7) gives 7."""
     if _is_short(scale):
         return length * int(scale * 16) // 16
+    if type(length) is torch.Tensor:  # Under torch.jit.trace.
+        exact = length.double() * scale
+        return torch.where(exact < 2**24, exact.float().double(), exact).long()
     product = length * scale
     above = torch.sym_int(product) + 1
     # Comparisons that hold for whole ranges of lengths, so that a symbolic one stays symbolic.
@@ -149,12 +179,9 @@ def _is_short(value: float) -> bool:
     return value < 256 and value * 16 % 1 == 0
 
 
-def _integers(name: str, value: Any) -> list[Any]:
-    items = listed(value)
-    for i, item in enumerate(items):
-        if type(item) is not int:
-            items[i] = integer(name, item)
-    return items
+def _is_traced(value: Any) -> bool:
+    """Under torch.jit.trace lengths are tensors, and reading one would fix it in the trace."""
+    return type(value) is torch.Tensor and is_jit_tracing() and value.dtype in _INDEX_DTYPES
 
 
 def _any_below(lengths: list[Any], least: int) -> bool:

@@ -1,13 +1,12 @@
 """One call of the op, as `resize` and the front ends describe it."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import has_torch_function_unary
 
-from interp_ext import _arguments, _native
-from interp_ext._torch_private import TracerWarning, is_jit_tracing
+from interp_ext import _arguments, _jit_trace, _native
+from interp_ext._torch_private import is_jit_tracing
 
 
 def rules(
@@ -33,8 +32,7 @@ class Call(NamedTuple):
     def run(self, input: torch.Tensor, adjoint: bool = False) -> torch.Tensor:
         dims, size, scale, rules, region, fill = self
         if is_jit_tracing():
-            message = "the trace will resize every input to this one's output size"
-            warnings.warn(message, TracerWarning, stacklevel=3)
+            return _jit_trace.resize(input, dims, size, scale, rules, adjoint, region, fill)
         if not has_torch_function_unary(input):
             return _native.resize(input, dims, size, scale, rules, adjoint, region, fill)
         # torch.ops honours __torch_function__, which the faster binding doesn't.

@@ -38,7 +38,6 @@ with losing_on_error("torch.func"):
 # TorchScript is leaving torch piece by piece. Where a piece is gone, there is nothing to support.
 _jit = getattr(torch, "jit", None)
 is_jit_tracing: Callable[[], bool] = getattr(_jit, "is_tracing", _never)
-TracerWarning: type[Warning] = getattr(_jit, "TracerWarning", UserWarning)
 
 
 def substitute_in_torchscript(function: Callable[..., Any], target: Callable[..., Any]) -> None:

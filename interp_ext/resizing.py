@@ -8,7 +8,7 @@ from torch.overrides import handle_torch_function, has_torch_function_variadic
 
 from interp_ext import _arguments, _native
 from interp_ext._call import Call, rules
-from interp_ext._torch_private import is_exporting, may_be_transformed
+from interp_ext._torch_private import is_exporting, is_jit_tracing, may_be_transformed
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _FILTERS = {name: name for name in ("nearest", "linear", "cubic", "lanczos", "area")}
@@ -139,9 +139,9 @@ def resize(
 
 
 def _writes_directly(input: torch.Tensor, out: torch.Tensor) -> bool:
-    """Subclasses, exporters and `torch.func` know `copy_`, but not an op that writes in place."""
+    """Subclasses, tracers and `torch.func` know `copy_`, but not an op that writes in place."""
     is_plain = type(input) in _PLAIN and type(out) in _PLAIN
-    return is_plain and not (is_exporting() or may_be_transformed())
+    return is_plain and not (is_exporting() or is_jit_tracing() or may_be_transformed())
 
 
 def _described(tensor: torch.Tensor) -> str:
@@ -178,14 +178,13 @@ def _scaled_lengths(
     lengths: list[Any], scale: list[float], bounds: list[float] | None
 ) -> list[Any]:
     if bounds is None:
-        products = [length * factor for length, factor in zip(lengths, scale, strict=True)]
-    else:
-        # To the nearest: 10 * (0.7 - 0.2) is a little under 5.
-        extents = [abs(end - start) for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
-        if not all(extent < 2.0**63 for extent in extents):
-            raise ValueError(f"region takes finite numbers, but got {bounds}")
-        products = [n * (e * s) + 0.5 for n, e, s in zip(lengths, extents, scale, strict=True)]
-    return _arguments.scaled_lengths("scale", products)
+        return _arguments.scaled_lengths("scale", lengths, scale)
+    extents = [abs(end - start) for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
+    if not all(extent < 2.0**63 for extent in extents):
+        raise ValueError(f"region takes finite numbers, but got {bounds}")
+    scale = [extent * factor for extent, factor in zip(extents, scale, strict=True)]
+    # To the nearest: 10 * (0.7 - 0.2) is a little under 5.
+    return _arguments.scaled_lengths("scale", lengths, scale, to_nearest=True)
 
 
 def _rules(

@@ -1,8 +1,10 @@
-"""`resize` and the front ends under `torch.compile`: whole graphs, and one for every size."""
+"""`resize` and the front ends compiled, exported and traced: one graph for every size."""
+
+import io
 
 import pytest
 import torch
-from support.checks import assert_same_bits
+from support.checks import assert_same_bits, input_gradient
 from support.compiling import assert_one_graph_serves, assert_trains_like_eager, trace
 from support.models import Call
 from support.tensors import random_tensor
@@ -105,6 +107,33 @@ def test_export_keeps_sizes_dynamic(name, device):
     shapes = ((dict.fromkeys([2, 3], torch.export.Dim.DYNAMIC),),)
     program = torch.export.export(Call(CALLS[name]), (first.clone(),), dynamic_shapes=shapes)
     assert_same_bits(program.module()(other), CALLS[name](other))
+
+
+TRACED_CALLS = CALLS | {
+    "constant_size": lambda x: resize(x, (4, 9), filter="cubic"),
+    # In float32, 100 * 0.29 would give 29.
+    "float64_product": lambda x: resize(x, scale=(0.29, 0.7)),
+    "scaled_region": lambda x: resize(x, scale=(1, 2), region=[(0.2, 0.7), None]),
+    "out": lambda x: resize(x.detach(), out=x.new_zeros(2, 3, *grown(x))) * x.sum(),
+    "size_in_a_tensor": lambda x: paddle.bilinear_interp(x, (x.new_ones(2) * x.size(3)).int()),
+    "fractions_in_a_tensor": lambda x: paddle.interpolate(x, x.new_ones(2) * x.size(3) / 2),
+    "aspect_ratio": lambda x: onnx.resize(
+        x, sizes=[19, 19], axes=[2, 3], keep_aspect_ratio_policy="not_larger", mode="linear"
+    ),
+}
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no TorchScript")
+@pytest.mark.parametrize("name", TRACED_CALLS)
+def test_a_saved_jit_trace_follows_the_inputs_size(name, device):
+    function, file = TRACED_CALLS[name], io.BytesIO()
+    torch.jit.save(torch.jit.trace(function, random_tensor((2, 3, 5, 7), device=device)), file)
+    traced = torch.jit.load(io.BytesIO(file.getvalue()))
+    for size in [(5, 7), (100, 10), (10, 33)]:
+        x = random_tensor((2, 3, *size), device=device)
+        expected = function(x)
+        assert_same_bits(traced(x), expected)
+        assert_same_bits(*(input_gradient(f, x, expected) for f in (traced, function)))
 
 
 def test_inductor_knows_when_a_scale_that_keeps_the_length_counts(device):

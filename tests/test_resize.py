@@ -268,11 +268,6 @@ def test_fx_records_one_call(device):
     assert_same_bits(traced(x), resize(x, scale=(2, 1.5), filter="cubic"))
 
 
-def test_jit_trace_warns_that_the_size_is_fixed(device):
-    with pytest.warns(torch.jit.TracerWarning, match="output size"):
-        torch.jit.trace(compat.caffe2.upsample_nearest, torch.zeros(1, 2, 2, device=device))
-
-
 @pytest.mark.parametrize("key", ["MPS", "XPU", "PrivateUse1"])
 def test_devices_without_kernels_have_a_route(key):
     for operator in ("interp_ext::resize", "interp_ext::resize_into"):

@@ -102,7 +102,7 @@ def nearest_interp(
     if size is None:
         pairs = zip(dims, factors or [], strict=True)
         size = [_arguments.scaled_in_float32(x.size(d), _arguments.float32(s)) for d, s in pairs]
-        size = _arguments.scaled_lengths("scale", size)
+        size = _arguments.check_scaled("scale", size)
     call = Call(dims, size, None, _RULES)
     return call.run(x) if output_grad is None else call.gradient(x, "output_grad", output_grad)
 

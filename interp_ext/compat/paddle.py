@@ -9,6 +9,7 @@ import torch
 
 from interp_ext import _arguments, _native
 from interp_ext._call import Call, rules
+from interp_ext._torch_private import is_jit_tracing
 from interp_ext.compat._interp import Gradient, size_and_scale, spatial_dims
 
 # By rank. The operators also call a layout of any rank by its 4-D name.
@@ -76,8 +77,12 @@ def interpolate(
         tensor([[[0., 2., 4., 4.]]])
     """
     mode = _checked_method("mode", mode, _MODE_RANKS, x)
-    layouts = (_OPERATOR_LAYOUTS if mode == "area" else _LAYOUTS)[x.dim()]
-    dims = tuple(range(2, x.dim())) if data_format is None else spatial_dims(data_format, layouts)
+    shape = x.shape
+    if data_format is None:
+        dims = _OPERATOR_LAYOUTS[len(shape)]["NCHW"]
+    else:
+        layouts = _OPERATOR_LAYOUTS if mode == "area" else _LAYOUTS
+        dims = spatial_dims(data_format, layouts[len(shape)])
     if recompute_scale_factor is not None:
         _arguments.flag("recompute_scale_factor", recompute_scale_factor)
     if align_corners and mode == "nearest":
@@ -91,7 +96,7 @@ def interpolate(
         if size is None:
             raise ValueError("mode 'area' needs size, and takes no scale_factor in its place")
         pairs = zip(dims, _sizes(size, len(dims)), strict=True)
-        lengths = [x.size(dim) if length is None else length for dim, length in pairs]
+        lengths = [shape[dim] if length is None else length for dim, length in pairs]
         lengths = _arguments.lengths("size", lengths, least=0)
     elif (size is None) == (scale_factor is None):
         raise ValueError("exactly one of size and scale_factor must be given")
@@ -103,7 +108,7 @@ def interpolate(
         scale = _arguments.scales("scale_factor", scale_factor)
         shared = _arguments.is_single(scale_factor)
         scale = _arguments.one_each("scale_factor", scale, len(dims), shared=shared)
-        lengths = _scaled_lengths("scale_factor", x, dims, scale)
+        lengths = _arguments.scaled_lengths("scale_factor", [shape[dim] for dim in dims], scale)
     call_rules = _rules(x, mode, align_corners, align_mode, _arguments.flag("antialias", antialias))
     return Call(dims, lengths, None if recompute_scale_factor else scale, call_rules).run(x)
 
@@ -149,7 +154,8 @@ class Operator:
         size, factors = size_and_scale(
             len(dims), out_size, size_tensor, scale_tensor, scale, [out_d, out_h, out_w]
         )
-        size = size or _scaled_lengths("scale", x, dims, factors or [])
+        if size is None:
+            size = _arguments.scaled_lengths("scale", [x.size(dim) for dim in dims], factors or [])
         call = Call(dims, size, factors, _rules(x, method, align_corners, align_mode, False))
         return call.run(x) if output_grad is None else call.gradient(x, "output_grad", output_grad)
 
@@ -177,8 +183,9 @@ def _checked_method(name: str, method: Any, ranks: dict[str, Any], x: torch.Tens
 
 
 def _sizes(size: Any, count: int) -> list[Any]:
-    if type(size) not in (list, tuple) and isinstance(size, Iterator):
-        size = list(size)
+    if type(size) not in (list, tuple):
+        is_traced = isinstance(size, torch.Tensor) and size.dim() > 0 and is_jit_tracing()
+        size = list(size) if is_traced or isinstance(size, Iterator) else size
     items = [item if type(item) is int else _truncated(item) for item in _arguments.listed(size)]
     return _arguments.one_each("size", items, count, shared=_arguments.is_single(size))
 
@@ -191,13 +198,6 @@ def _truncated(length: Any) -> Any:
         return torch.sym_int(length)
     is_fraction = isinstance(length, numbers.Real) and not isinstance(length, numbers.Integral)
     return int(length) if is_fraction else length
-
-
-def _scaled_lengths(
-    name: str, x: torch.Tensor, dims: tuple[int, ...], scale: list[float]
-) -> list[Any]:
-    products = [x.size(dim) * factor for dim, factor in zip(dims, scale, strict=True)]
-    return _arguments.scaled_lengths(name, products)
 
 
 def _rules(
