@@ -1,25 +1,22 @@
-"""`compat.onnx.resize` on ONNX's own node tests, and beside ONNX Runtime."""
+"""`compat.onnx.resize` on ONNX's own node tests, beside ONNX Runtime and the reference."""
 
 import functools
 import importlib
 import itertools
 import math
-import os
 
 import numpy as np
 import pytest
 import torch
 from support import exact
 from support.checks import assert_matches, assert_same_bits
+from support.onnx_oracle import by_reference, by_runtime, onnx
+from support.pages import run_examples
 from support.routes import check_against, on_each_route
 from support.tensors import random_tensor
 
 from interp_ext import _arguments
 from interp_ext.compat.onnx import resize
-
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-onnx = pytest.importorskip("onnx")
-onnxruntime = pytest.importorskip("onnxruntime")
 
 NEAREST_MODES = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 # All that ONNX Runtime takes.
@@ -57,33 +54,7 @@ def test_every_node_test_passes(device):
             )
 
 
-@functools.lru_cache(8)
-def session(inputs, attributes):
-    helper = onnx.helper
-    types = {name: helper.np_dtype_to_tensor_dtype(dtype) for name, dtype in inputs}
-    slots = [name if name in types else "" for name in ("X", "roi", "scales", "sizes")]
-    graph = helper.make_graph(
-        [helper.make_node("Resize", slots, ["Y"], **dict(attributes))],
-        "resize",
-        [helper.make_tensor_value_info(name, kind, None) for name, kind in types.items()],
-        [helper.make_tensor_value_info("Y", types["X"], None)],
-    )
-    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 19)])
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    return onnxruntime.InferenceSession(model.SerializeToString(), options)
-
-
-def original(x, inputs, attributes):
-    arrays = {"X": x.cpu().numpy()} | {
-        name: np.array(values, np.int64 if name == "sizes" else np.float32)
-        for name, values in inputs.items()
-    }
-    types = tuple((name, array.dtype) for name, array in arrays.items())
-    return torch.from_numpy(session(types, tuple(attributes.items())).run(None, arrays)[0])
-
-
-def compare(x, inputs, attributes):
+def compare(x, inputs, attributes, original=by_runtime):
     expected = original(x, inputs, attributes)
     magnitude = 0.0 if attributes.get("mode", "nearest") == "nearest" else 1.0
     for name, actual in on_each_route(x.device, lambda: resize(x, **inputs, **attributes)).items():
@@ -104,25 +75,58 @@ def test_random_calls_agree_with_onnx_runtime(filter, coordinates, device):
         else:
             inputs["sizes"] = random.integers(1 if target == "sizes" else 8, 30, 2).tolist()
         policy = {"keep_aspect_ratio_policy": target} if "not" in target else {}
-        compare(x, inputs, attributes | policy)
+        shape = resize(x, **inputs, **attributes | policy).shape
+        keeps_a_length = shape[2] == x.size(2) or shape[3] == x.size(3)
+        if keeps_a_length and coordinates == "tf_crop_and_resize":
+            # ONNX Runtime ignores the region of such an axis. The reference works in float64, and
+            # has the same ties if the region is in eighths.
+            inputs["roi"] = [round(end * 8) / 8 for end in inputs["roi"]]
+            compare(x, inputs, attributes | policy, by_reference)
+        else:
+            compare(x, inputs, attributes | policy)
 
 
 CROP = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 99.0}
 
 
-@pytest.mark.parametrize("antialias", [0, 1])
-@pytest.mark.parametrize("mode", ["linear", "cubic"])
-@pytest.mark.parametrize("scales", [(0.5, 1.04), (1.04, 2), (0.5, 1), (1.04, 1.04)], ids=str)
-def test_an_axis_that_keeps_its_length_is_filled_as_in_onnx_runtime(
-    scales, mode, antialias, device
+def test_a_crop_to_the_same_size_is_not_a_copy(device):
+    ramp = torch.arange(16.0, device=device).reshape(4, 4)
+    y = resize(ramp, [0.25, 0.25, 0.75, 0.75], sizes=[4, 4], mode="linear", **CROP)
+    assert y[:2].tolist() == [[3.75, 4.25, 4.75, 5.25], [5.75, 6.25, 6.75, 7.25]]
+
+
+@pytest.mark.parametrize("filter", FILTERS, ids=lambda filter: "-".join(map(str, filter.values())))
+@pytest.mark.parametrize(
+    ("shape", "target", "axes"),
+    [
+        ((2, 3, 9, 5), {"sizes": [2, 3, 9, 5]}, None),
+        ((2, 3, 9, 5), {"scales": [1, 1, 1, 1]}, None),
+        ((2, 3, 9, 5), {"scales": [1, 1, 1.04, 1.04]}, None),
+        ((2, 3, 9, 5), {"scales": [1, 1, 0.6, 1]}, None),
+        ((2, 3, 9, 5), {"scales": [1, 1, 1.04, 1.875]}, None),
+        ((1, 1, 1, 5), {"sizes": [1, 1, 1, 5]}, None),
+        ((5, 2, 9), {"sizes": [9, 5]}, (-1, 0)),
+        ((5, 2, 9), {"scales": [1, 1.875]}, (2, 0)),
+    ],
+    ids=str,
+)
+def test_an_axis_that_keeps_its_length_is_cropped_as_in_the_reference(
+    shape, target, axes, filter, device
 ):
-    attributes = CROP | {"mode": mode, "antialias": antialias, "axes": (2, 3)}
-    kept = 0 if scales[0] == 1.04 else 1
-    for length, start, end in itertools.product((6, 11, 22), (-0.3, -0.2, 0.2, 1.1), (0, 1, 1.3)):
-        roi = [0.0, 0.0, 1.0, 1.0]
-        roi[kept], roi[2 + kept] = start, end
-        x = random_tensor((1, 2, length, length), device=device)
-        compare(x, {"roi": roi, "scales": scales}, attributes)
+    x = random_tensor(shape, device=device)
+    attributes = CROP | filter | ({"axes": axes} if axes else {})
+    regions = [(0, 1), (0.25, 0.75), (-0.375, 1.25), (1, 0.125)]
+    for (top, bottom), (left, right) in itertools.product(regions, repeat=2):
+        leading = 0 if axes else 2
+        inputs = target | {"roi": [0] * leading + [top, left] + [1] * leading + [bottom, right]}
+        compare(x, inputs, attributes, by_reference)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.int64, torch.half], ids=str)
+def test_batch_and_channels_can_be_cropped_in_any_dtype(dtype, device):
+    x = torch.tensor([[0, 8, 16], [32, 40, 48], [64, 72, 80]], dtype=dtype, device=device)
+    y = resize(x[..., None, None], [1, 0.25, 0, 0, 0, 1.25, 1, 1], [1] * 4, mode="linear", **CROP)
+    assert y.flatten(1).tolist() == [[68, 76, 99], [36, 44, 99], [4, 12, 99]]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.half, torch.uint8, torch.int32], ids=str)
@@ -136,7 +140,7 @@ def test_the_fill_of_a_kept_axis_takes_no_gradient_and_compiles(dtype, device):
         assert (y.dtype, y.tolist()) == (dtype, [[99, 1, 1, 1, 1, 99]] * 2)
         if x.requires_grad:
             (gradient,) = torch.autograd.grad(y.sum(), x)
-            assert gradient.any(0).tolist() == [False, True, True, True, True, False]
+            assert gradient.sum().item() == pytest.approx(8, abs=0.01)  # One for each output of 1.
 
 
 @pytest.mark.parametrize("coordinates", ["half_pixel", "half_pixel_symmetric", "asymmetric"])
@@ -145,7 +149,7 @@ def test_nearest_ties_fall_as_in_onnx_runtime(nearest_mode, coordinates, device)
     attributes = {"nearest_mode": nearest_mode, "coordinate_transformation_mode": coordinates}
     for length, size in itertools.product((3, 7, 14, 28, 38, 42), range(1, 72)):
         ramp = torch.arange(length, dtype=torch.float32, device=device)
-        expected = original(ramp, {"sizes": [size]}, attributes)
+        expected = by_runtime(ramp, {"sizes": [size]}, attributes)
         assert_same_bits(resize(ramp, sizes=[size], **attributes), expected)
 
 
@@ -168,50 +172,6 @@ def test_special_shapes_agree_with_onnx_runtime(shape, inputs, mode, device):
     compare(random_tensor(shape, device=device), inputs, {"mode": mode})
 
 
-# ONNX Runtime truncates float32 sums, which can fall short of a whole result, and when it
-# antialiases it rounds after each axis: with other weights than ours for uint8.
-@pytest.mark.parametrize(
-    ("dtype", "attributes", "furthest", "share"),
-    [
-        *((t, {"mode": "nearest"}, 0, 0) for t in (torch.uint8, torch.int8, torch.int32)),
-        *((t, {"mode": "linear"}, 1, 0.02) for t in (torch.uint8, torch.int8, torch.int32)),
-        (torch.uint8, {"mode": "linear", "antialias": 1}, 1, 0.02),
-        (torch.uint8, {"mode": "cubic", "antialias": 1}, 2, 0.02),
-        (torch.int32, {"mode": "cubic", "antialias": 1}, 1, 0.25),
-    ],
-    ids=str,
-)
-def test_integers_are_rounded_as_in_onnx_runtime(dtype, attributes, furthest, share, device):
-    x = random_tensor(
-        (1, 3, 40, 41), torch.uint8 if dtype == torch.uint8 else torch.int8, device=device
-    )
-    x, inputs = x.to(dtype), {"sizes": [1, 3, 23, 59]}
-    expected = original(x, inputs, attributes)
-    results = on_each_route(device, lambda: resize(x, **inputs, **attributes))
-    for actual in results.values():
-        assert actual.dtype == dtype
-        distances = (actual.cpu().long() - expected).abs()
-        assert distances.max() <= furthest
-        assert (distances > 0).float().mean() <= share
-
-
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int64], ids=str)
-def test_integers_saturate(dtype, device):
-    info = torch.iinfo(dtype)
-    x = torch.tensor([info.min, info.min, info.max, info.max], dtype=dtype, device=device)
-    crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": -1e30}
-    y = resize(x, [-1 / 6, 1], sizes=[8], mode="cubic", **crop).tolist()
-    assert y[:4] == [info.min] * 4
-    assert min(y[5:]) > 0.99 * info.max
-
-
-@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
-@pytest.mark.parametrize("value", [2**48 - 1, 2**53 + 1, 77 - 2**62])
-def test_int64_keeps_the_precision_of_float64(value, mode, device):
-    y = resize(torch.full((40, 41), value, device=device), sizes=[23, 59], mode=mode)
-    assert (y - value).abs().max() <= (0 if mode == "nearest" else abs(value) >> 49)
-
-
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 def test_float64_is_exact_in_value_and_gradient(mode, device):
     crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 3.0}
@@ -221,6 +181,20 @@ def test_float64_is_exact_in_value_and_gradient(mode, device):
         lambda x: exact.resize(x, [7, 14], [0, 1], region=[(0.25, 1.5), (1, 0)], **model),
         random_tensor((9, 10), torch.float64, device=device),
     )
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize(("opset", "least_tenths"), [(9, 10), (10, 3)])
+def test_the_recipe_for_old_opsets_agrees_with_onnx_runtime(opset, least_tenths, mode, device):
+    resize_10, random = run_examples("porting.md")["resize_10"], np.random.default_rng(0)
+    for _ in range(500):
+        x = random_tensor((1, 2, *random.integers(4, 40, 2)), device=device)
+        # Some are just over 1, and so change no length.
+        tenths = random.choice([10.2, 10.5, *range(least_tenths, 32)], 2)
+        scales = [1, 1, *(tenths / 10).tolist()]
+        expected = by_runtime(x, {"scales": scales}, {"mode": mode}, opset)
+        label = f"{x.shape}, {scales}"
+        assert_matches(resize_10(x, scales, mode), expected, float(mode == "linear"), label)
 
 
 def test_sizes_are_rounded_in_float32():

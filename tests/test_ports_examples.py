@@ -1,11 +1,10 @@
 """The examples of `resize` and the front ends run, and give what they say."""
 
 import doctest
-import re
-from pathlib import Path
 
 import pytest
 import torch
+from support.pages import run_examples
 
 from interp_ext import compat, resizing
 
@@ -23,7 +22,4 @@ def test_docstring_examples(module):
     [("resize.md", "large", (8, 256, 256)), ("porting.md", "y", (1, 3, 64, 64))],
 )
 def test_the_pages_examples(page, name, shape):
-    text = (Path(__file__).parents[1] / "docs" / page).read_text()
-    variables = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), variables)
-    assert variables[name].shape == shape
+    assert run_examples(page)[name].shape == shape

@@ -1,4 +1,4 @@
-"""ONNX's `Resize` at opset 19, as ONNX Runtime computes it."""
+"""ONNX's `Resize` at opset 19, with ONNX Runtime's conventions."""
 
 import math
 from typing import Any
@@ -7,6 +7,8 @@ import torch
 
 from interp_ext import _arguments
 from interp_ext._call import Call, rules
+from interp_ext._torch_private import is_jit_tracing
+from interp_ext.compat import _integers
 from interp_ext.resizing import COORDINATES
 
 _MODES = {name: name for name in ("nearest", "linear", "cubic")}
@@ -16,7 +18,6 @@ _NEAREST_MODES = {
     "floor": "nearest_floor",
     "ceil": "nearest_ceil",
 }
-_INTEGERS = {getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
 
 
@@ -39,7 +40,7 @@ def resize(
     """Runs a `Resize` node: its inputs in order, and its attributes by name.
 
     `roi`, `scales` and `sizes` are sequences, arrays or tensors. An empty one counts as absent.
-    Linear and cubic sum integers other than uint8 in float64, so huge ones lose their last bits.
+    Linear and cubic refuse integers past 2^40, whose last bits they would lose.
 
     Example:
         >>> resize(torch.tensor([[1.0, 3.0]]), scales=[1, 2], mode="linear")
@@ -70,38 +71,31 @@ def resize(
     )
     region = _region(roi, len(dims)) if coordinates == COORDINATES["tf_crop_and_resize"] else None
     fill = _arguments.real("extrapolation_value", extrapolation_value)
-    is_integer = X.dtype in _INTEGERS
-    if is_integer and region is not None:
-        fill = _as_integer(fill, X.dtype)
+    if X.dtype not in _integers.DTYPES:
+        return Call(dims, size, scale, call_rules, region, fill).run(X)
 
+    if region is not None:
+        if math.isnan(fill):
+            raise ValueError(f"extrapolation_value must be a number for {X.dtype}, but got nan")
+        fill = _integers.saturated(fill, X.dtype)
     call = Call(dims, size, scale, call_rules, region, fill)
-    widens = is_integer and filter != "nearest" and X.dtype != torch.uint8
-    Y = call.run(X.double() if widens else X)
-    if antialias:
-        _fill_kept_axes(Y, shape, call)
-    if not widens:
-        return Y
-    # The op filters no other integers. They are rounded as it rounds uint8.
-    Y = Y.add_(Y.sign(), alpha=2**-20 if filter == "linear" and not antialias else 0.5)
-    return Y.clamp_(*_limits(X.dtype)).to(X.dtype)
+    if filter == "nearest" or X.dtype == torch.uint8:
+        return call.run(X)
+    if _is_copy(X, call):
+        return X.clone()
+    return _integers.filter_in_float64(X, call, truncates=filter == "linear" and not antialias)
 
 
-def _fill_kept_axes(Y: torch.Tensor, shape: torch.Size, call: Call) -> None:
-    """A scaled axis that keeps its length is copied, yet filled where `roi` leaves the input."""
-    if call.region is None or call.scale is None or Y.shape == shape:
-        return
-    for i, dim in enumerate(call.dims):
-        start, end = (_arguments.float32(bound) for bound in call.region[2 * i : 2 * i + 2])
-        is_cropped = (start, end) != (0, 1) and call.scale[i] != 1
-        if not is_cropped or call.size[i] != shape[dim] or shape[dim] < 2:
-            continue
-        last = shape[dim] - 1
-        # In float32 and in ONNX Runtime's order, which decides a sample on the very edge.
-        places = torch.arange(last + 1, dtype=torch.float32, device=Y.device)
-        places = places * (end - start) * last / last + _arguments.float32(start * last)
-        outside = (places + 0.5 < 0.5) | (places + 0.5 > last + 0.5)
-        fill = torch.full((), call.fill, dtype=torch.float64).to(Y.dtype)
-        Y.movedim(dim, -1).masked_fill_(outside, fill)
+def _is_copy(X: torch.Tensor, call: Call) -> bool:
+    """Whether nothing is cropped and no length changes, for every size that a graph may serve."""
+    if is_jit_tracing() or call.region not in (None, [0, 1] * len(call.dims)):
+        return False
+    kept = [X.size(dim) == length for dim, length in zip(call.dims, call.size, strict=True)]
+    if not torch.compiler.is_compiling():
+        return all(kept)
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    return all([statically_known_true(is_kept) for is_kept in kept])
 
 
 def _choice(name: str, value: str | bytes, options: dict[str, _arguments.T]) -> _arguments.T:
@@ -122,7 +116,7 @@ def _size_and_scale(
     scale = [_arguments.float32(factor) for factor in _arguments.scales("scales", scales)]
     size = _arguments.lengths("sizes", sizes, least=0)
     if (len(scale) > 0) == (len(size) > 0):
-        raise ValueError("exactly one of scales and sizes must be given")
+        raise ValueError("exactly one of scales and sizes must be given, after X and roi")
     if scale:
         pairs = zip(lengths, _arguments.one_each("scales", scale, len(lengths)), strict=True)
         return [_arguments.scaled_in_float32(length, factor) for length, factor in pairs], scale
@@ -130,10 +124,20 @@ def _size_and_scale(
     _arguments.one_each("sizes", size, len(lengths))
     if policy is None:
         return size, None
+    if is_jit_tracing():
+        return _traced_fit(lengths, size, policy)
     ratios = [new / old for new, old in zip(size, lengths, strict=True) if old > 0]
     common = _arguments.float32(policy(ratios or [1.0]))
     size = [int(_arguments.float32(common * length) + 0.5) for length in lengths]
     return size, [common] * len(lengths) if common > 0 else None
+
+
+def _traced_fit(lengths: list[Any], size: list[Any], policy: Any) -> tuple[list[Any], list[Any]]:
+    """A policy's size and scale by tensor operations, which torch.jit.trace can record."""
+    ratios = torch.stack([new / old.double() for new, old in zip(size, lengths, strict=True)])
+    common = (ratios.min() if policy is min else ratios.max()).float().double()
+    size = [((common * length).float().double() + 0.5).long() for length in lengths]
+    return size, [common] * len(lengths)
 
 
 def _region(roi: Any, count: int) -> list[float]:
@@ -141,16 +145,3 @@ def _region(roi: Any, count: int) -> list[float]:
     if len(ends) != 2 * count:
         raise ValueError(f"roi must have {count} starts and then {count} ends, but got {ends}")
     return [ends[side * count + i] for i in range(count) for side in (0, 1)]
-
-
-def _limits(dtype: torch.dtype) -> tuple[float, float]:
-    """The least and greatest floats that convert to an integer dtype."""
-    info = torch.iinfo(dtype)
-    return float(info.min), math.nextafter(float(info.max + 1), 0)
-
-
-def _as_integer(fill: float, dtype: torch.dtype) -> float:
-    if math.isnan(fill):
-        raise ValueError(f"extrapolation_value must be a number for {dtype}, but got nan")
-    least, greatest = _limits(dtype)
-    return float(int(min(max(fill, least), greatest)))
