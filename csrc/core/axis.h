@@ -16,6 +16,16 @@ enum class Precision : uint8_t {
   exact,                       // Multiplied before it is divided, so whole numbers stay whole.
 };
 
+// Not a plain cast, which GCC 12 drops when it vectorises two of them.
+INTERP_HOST_DEVICE double round_to_float32(double value) {
+#ifdef __CUDA_ARCH__
+  return float(value);
+#else
+  const volatile float rounded = value;
+  return rounded;
+#endif
+}
+
 // Output `d` samples the input at step * (d + pre) + post, where pixel centres are whole numbers.
 // `in` and `out` are the lengths of the forward direction, also when the adjoint is wanted. With a
 // scale or a region, the step can be far from in / out.
@@ -166,7 +176,7 @@ inline std::optional<Axis> describe_axis(const Rules& rules, Scalar type, int64_
   axis.fused =
       rounds && !divides && (rules.arithmetic == Arithmetic::torch || !is_nearest(axis.filter));
 
-  if (rounds && divides) scale = float(scale.value_or(double(out) / in));
+  if (rounds && divides) scale = round_to_float32(scale.value_or(double(out) / in));
   if (scale) {
     axis.numerator = 1;
     axis.denominator = *scale;
@@ -178,11 +188,11 @@ inline std::optional<Axis> describe_axis(const Rules& rules, Scalar type, int64_
     place_samples<double>(axis, rules.coordinates, scale.value_or(0), region);
   }
   if (rounds && is_float32(rules.arithmetic) && !divides) {
-    axis.numerator = float(axis.numerator / axis.denominator);
+    axis.numerator = round_to_float32(axis.numerator / axis.denominator);
     axis.denominator = 1;
   }
   axis.step = axis.extent * axis.numerator / axis.denominator;
-  if (axis.precision == Precision::float32) axis.step = float(axis.step);
+  if (axis.precision == Precision::float32) axis.step = round_to_float32(axis.step);
   if (axis.antialias) axis.stretch = std::max(divides ? inverse_scale : std::abs(axis.step), 1.0);
   axis.overflows_double =
       !rounds && axis.extent == 1 && axis.numerator * axis.denominator > kExactProduct;

@@ -37,7 +37,7 @@ INTERP_HOST_DEVICE Real coordinate(const Axis& axis, int64_t d, double post) {
 // A coordinate as it is when its whole part is taken.
 template <class Real>
 INTERP_HOST_DEVICE Real before_floor(const Axis& axis, Real x) {
-  return axis.precision == Precision::float64_floored_in_float32 ? Real(float(x)) : x;
+  return axis.precision == Precision::float64_floored_in_float32 ? Real(round_to_float32(x)) : x;
 }
 
 // The coordinate rounded down. Past 2^53 its product loses bits, which the remainder restores.
@@ -204,8 +204,10 @@ class Taps {
     return sizeof(Real) == sizeof(double) && is_inter_area(axis_.filter);
   }
 
-  INTERP_HOST_DEVICE void store_weights(float first, float inner, float last) {
-    offset_ = first, inverse_stretch_ = inner, shift_ = last;
+  INTERP_HOST_DEVICE void store_weights(double first, double inner, double last) {
+    offset_ = round_to_float32(first);
+    inverse_stretch_ = round_to_float32(inner);
+    shift_ = round_to_float32(last);
   }
 
   // As in torch and OpenCV, the weights are float32 for any data, and are not scaled up to make
@@ -226,8 +228,8 @@ class Taps {
   INTERP_HOST_DEVICE void place_inter_area_two_tap(int64_t d) {
     const double last = axis_.in - 1, left = std::fmin(std::floor(d * axis_.step), last);
     // How far the output reaches past its first pixel, in outputs. Only the fraction counts.
-    const float past = float((d + 1) - (left + 1) * axis_.denominator);
-    const float right = past > 0 && left < last ? past - std::floor(past) : 0;
+    const double past = round_to_float32((d + 1) - (left + 1) * axis_.denominator);
+    const double right = past > 0 && left < last ? past - std::floor(past) : 0;
     reach_ = {int64_t(left), int64_t(left) + 2};
     store_weights(1 - right, 0, right);
   }
