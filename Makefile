@@ -7,20 +7,21 @@
 # make lint       ruff, clang-format and mypy
 # make build      compile the extensions in place
 #
-# Each installs what it needs and rebuilds what changed. They work in .venv, unless
-# PYTHON=/path/to/python names an environment that already has torch.
-
-TORCH_VERSION := 2.14.1
+# Each installs what it needs and rebuilds what changed. They work in .venv, with the newest torch.
+# TORCH=2.11.0 makes an environment for that release instead, and PYTHON=/path/to/python names one
+# that already has torch. CXX=clang++ chooses the compiler.
 
 ifndef PYTHON
-PYTHON := .venv/bin/python
-VENV := .venv/torch-$(TORCH_VERSION)
+VENV_FOLDER := .venv$(if $(TORCH),-$(TORCH))
+PYTHON := $(VENV_FOLDER)/bin/python
+VENV := $(VENV_FOLDER)/has-torch
 endif
 
 # These ask the environment, so they are expanded late: in a recipe, once it exists.
 EXECUTABLE = $(shell $(PYTHON) -c 'import sys; print(sys.executable)')
 WITH_TOOLS = PATH="$(shell $(PYTHON) -c 'import sysconfig as s; print(s.get_path("scripts"))'):$$PATH"
 PIP_INSTALL = $(PYTHON) -m pip install --quiet --disable-pip-version-check
+WITH_PROGRESS = $(WITH_TOOLS) $(PYTHON) tools/show_progress.py
 PRINT_EXTRA := import sys, tomli; project = tomli.load(sys.stdin.buffer)["project"]; \
   print(*project["optional-dependencies"][sys.argv[1]], sep="\n")
 
@@ -34,7 +35,7 @@ PYTEST := -m pytest --numprocesses auto --maxprocesses 4
 UNDER_SANITIZERS = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
   ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
 SANITIZED := build/sanitize/lib
-SANITIZED_TESTS := values dtypes operator non_finite properties bad_input signals
+SANITIZED_TESTS := values dtypes operator non_finite properties bad_input signals inter_area
 
 .PHONY: test bench sanitize lint build clean always
 .DELETE_ON_ERROR:
@@ -58,42 +59,50 @@ lint: $(STAMPS)/extra-lint $(STAMPS)/extra-bench build
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(WITH_TOOLS) clang-format --dry-run --Werror $(CPP_FILES)
-	$(PYTHON) -m mypy interp_ext benchmarks setup.py cuda_toolkit.py
+	$(PYTHON) -m mypy interp_ext benchmarks setup.py cuda_toolkit.py tools
 
 build: $(STAMPS)/built
 
 clean:
 	rm -rf build interp_ext/*.so interp_ext/_build_info.py
 
-.venv/torch-$(TORCH_VERSION):
-	python3 -m venv .venv
-	$(PIP_INSTALL) torch==$(TORCH_VERSION)
-	rm -f .venv/torch-*
-	touch $@
+ifdef VENV
+$(VENV): requirements-dev.txt
+	@echo "Installing torch in $(VENV_FOLDER)"
+	@python3 -m venv $(VENV_FOLDER)
+	@$(PIP_INSTALL) $(if $(TORCH),torch==$(TORCH),--upgrade --requirement $<)
+	@touch $@
+endif
 
-# Touched only when the environment or its torch is another than last time.
+# Each is touched only when what it records is another than last time.
 $(STAMPS)/environment: $(VENV) always
 	@mkdir -p $(@D)
 	@$(PYTHON) -c 'import sys, importlib.metadata as m; print(sys.prefix, m.version("torch"))' >$@.new
 	@cmp -s $@.new $@ || cp $@.new $@
 
+$(STAMPS)/settings: always
+	@mkdir -p $(@D)
+	@echo "$$CXX, $$INTERP_EXT_CUDA, $$TORCH_CUDA_ARCH_LIST" >$@.new
+	@cmp -s $@.new $@ || cp $@.new $@
+
 $(STAMPS)/build-tools: $(STAMPS)/environment $(VENV)
-	$(PIP_INSTALL) 'setuptools>=77' ninja tomli
+	@$(PIP_INSTALL) 'setuptools>=77' ninja tomli
 	@touch $@
 
 # An extra's packages alone: `pip install .[test]` would compile the project a second time.
 # torch is pinned, or torchvision would replace it with its own.
 $(STAMPS)/extra-%: pyproject.toml $(STAMPS)/build-tools
 	@$(PYTHON) -c '$(PRINT_EXTRA)' $* <$< >$@
-	$(PIP_INSTALL) --requirement $@ torch==$(lastword $(shell cat $(STAMPS)/environment))
+	@echo "Installing the packages for $*"
+	@$(PIP_INSTALL) --requirement $@ torch==$(lastword $(shell cat $(STAMPS)/environment))
 
 # setuptools doesn't look at headers. --force leaves the decision to ninja, which does.
-$(STAMPS)/built: $(NATIVE_SOURCES) $(STAMPS)/build-tools
-	$(WITH_TOOLS) $(PYTHON) setup.py --quiet build_ext --inplace --force
+$(STAMPS)/built: $(NATIVE_SOURCES) $(STAMPS)/build-tools $(STAMPS)/settings
+	@$(WITH_PROGRESS) "Compiling interp_ext" $(PYTHON) setup.py --quiet build_ext --inplace --force
 	@touch $@
 
 $(STAMPS)/sanitized: $(STAMPS)/built
-	$(WITH_TOOLS) INTERP_EXT_SANITIZE=1 $(PYTHON) setup.py --quiet \
+	@INTERP_EXT_SANITIZE=1 $(WITH_PROGRESS) "Compiling with sanitizers" $(PYTHON) setup.py --quiet \
 	build --force --build-base build/sanitize --build-lib $(SANITIZED)
 	@touch $@
 

@@ -7,7 +7,7 @@ EMULATOR_SANITIZE := -fsanitize=address,undefined,float-cast-overflow -fno-sanit
 TORCH_FOLDER = $(shell $(PYTHON) -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')
 
 EMULATED_TESTS := cuda_kernels emulator values dtypes operator non_finite bad_input torch_faults huge_tensors resize \
-  paddle onnx_resize ascend caffe2 odla
+  inter_area paddle onnx_resize ascend caffe2 odla
 # Outputs of gigabytes would take the emulated device minutes.
 EMULATED_ARGS := -k "not output_of_many_planes and not output_with_one_long_axis"
 
@@ -31,13 +31,14 @@ nvcc: $(STAMPS)/build-tools
 
 build/emulator/%.o: % cuda.mk | $(VENV)
 	@mkdir -p $(@D)
-	$(CXX) -x c++ -std=c++20 -O2 -g1 -fPIC -fvisibility=hidden -ffp-contract=off -fno-strict-aliasing \
+	@echo "Compiling $< for the emulator"
+	@$(CXX) -x c++ -std=c++20 -O2 -g1 -fPIC -fvisibility=hidden -ffp-contract=off -fno-strict-aliasing \
 	$(EMULATOR_SANITIZE) -MMD -MP -Icsrc -Itests/emulator/include -isystem "$(TORCH_FOLDER)/include" -c $< -o $@
 
 # The scheduler is not instrumented, but still tells AddressSanitizer where shared memory ends.
 build/emulator/tests/emulator/device.cpp.o: EMULATOR_SANITIZE := -D__SANITIZE_ADDRESS__ -fcf-protection=none
 
 $(EMULATOR): $(EMULATOR_OBJECTS)
-	$(CXX) -shared -fsanitize=address,undefined $^ -o $@
+	@$(CXX) -shared -fsanitize=address,undefined $^ -o $@
 
 -include $(EMULATOR_OBJECTS:.o=.d)

@@ -52,6 +52,8 @@ class Toolkit:
 def find_toolkit() -> Toolkit:
     if os.environ.get("INTERP_EXT_CUDA") == "0":
         raise NoToolkit("INTERP_EXT_CUDA=0 was set. Unset it")
+    if torch.version.hip:
+        raise NoToolkit(f"torch {torch.__version__} is for AMD GPUs, and the kernels for NVIDIA's")
     if torch.version.cuda is None:
         raise NoToolkit(f"torch {torch.__version__} is not a CUDA build. Install one that is")
     major = int(torch.version.cuda.partition(".")[0])

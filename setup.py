@@ -4,7 +4,9 @@ import copy
 import importlib.util
 import os
 import platform
+import re
 import shlex
+import site
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +14,13 @@ from typing import Any
 
 from setuptools import Extension, setup
 
-OLDEST_TORCH, NEWEST_TORCH = 11, 16  # Minor versions of torch 2.
-SUPPORTED_TORCH = f"torch>=2.{OLDEST_TORCH},<2.{NEWEST_TORCH + 1}"
+OLDEST_TORCH, NEWEST_TESTED_TORCH = (2, 11), (2, 16)
+SUPPORTED_TORCH = "torch>={}.{}".format(*OLDEST_TORCH)
+# A pre-release or a source build, such as 2.11.0a0+git1234, sorts before the release. With the
+# plain requirement an installer would replace it.
+INSTALLED_TORCH = f"{SUPPORTED_TORCH}.0.dev0"
+# The first releases with the C++20 that the sources use, by the macro that holds the release.
+OLDEST_COMPILERS = {"__clang_major__": ("Clang", 16), "__GNUC__": ("GCC", 11)}
 NO_TORCH = f"""\
 interp_ext must be built against the torch that it will run with, and this build can't see one.
 Install torch and the build tools first, then build without isolation:
@@ -26,8 +33,12 @@ sys.path.append(str(SOURCE.parent))  # For cuda_toolkit.py, which the build back
 
 # Contraction would move taps; the code says `fma` where it means it.
 FLAGS = ["-std=c++20", "-O3", "-g0", "-fvisibility=hidden", "-ffp-contract=off"]
+ENGINE_FLAGS = ["-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"]
+ENGINE_FLAGS += ["-Wno-maybe-uninitialized", "-Wno-uninitialized", "-Wno-psabi"]
+ENGINE_FLAGS += ["-Wno-unknown-pragmas", "-Wno-unknown-warning-option"]
 SANITIZE = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
+# No more than torch compiles its own kernels with, since its check of the CPU chooses the engine.
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq"]
 # For each engine, the name that at::vec knows its instruction set by, and the compiler's flags.
@@ -82,15 +93,7 @@ def extensions() -> list[Extension]:
             f"_cpu_{name}",
             files("cpu/*.cpp"),
             [f"-DCPU_CAPABILITY={capability}", f"-DCPU_CAPABILITY_{capability}", *flags]
-            + [
-                "-Wno-maybe-uninitialized",
-                "-Wno-uninitialized",
-                "-Wno-psabi",
-                "-Wno-unknown-pragmas",
-                "-fno-math-errno",
-                "-fno-trapping-math",
-                "-fno-strict-aliasing",
-            ]
+            + ENGINE_FLAGS
             + (["-O1", "-g1", *sanitize] if sanitize else []),
             sanitize,
         )
@@ -104,18 +107,34 @@ def extensions() -> list[Extension]:
 
 def check_compiler() -> None:
     compiler = os.environ.get("CXX", "c++")
-    advice = "Install g++, or name it in CXX."
+    advice = "Install a recent g++ or clang++, or name one in CXX."
     try:
         command = [*shlex.split(compiler), "-dM", "-E", "-x", "c++", os.devnull]
-        macros = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+        macros = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
         sys.exit(f"interp_ext: the C++ compiler, {compiler}, does not run. {advice}")
-    # Its build would finish and then fail to load: it calls LLVM's OpenMP, and torch has GCC's.
-    if b"__clang__" in macros:
-        sys.exit(f"interp_ext: {compiler} is Clang, which can't use torch's threads. {advice}")
+    for macro, (name, oldest) in OLDEST_COMPILERS.items():
+        if found := re.search(rf"{macro} (\d+)", macros):
+            if int(found[1]) < oldest:
+                sys.exit(f"interp_ext: {compiler} is {name} {found[1]}, not {oldest}+. {advice}")
+            return  # Clang also claims to be an old GCC.
 
 
-def build_command() -> type:
+def check_torch(version: str) -> dict[str, object]:
+    """Refuses a torch that is too old. Returns what the package is to know."""
+    release = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
+    if release < OLDEST_TORCH:
+        sys.exit(
+            f"interp_ext needs {SUPPORTED_TORCH}, but {version} is installed. "
+            f'To replace it: pip install "{SUPPORTED_TORCH}"'
+        )
+    note = ""
+    if release > NEWEST_TESTED_TORCH:
+        note = "newer than {}.{}, the newest that has been tested".format(*NEWEST_TESTED_TORCH)
+    return {"TORCH_VERSION": version, "TORCH_NOTE": note}
+
+
+def build_command(facts: dict[str, object]) -> type:
     import torch
     from torch.utils.cpp_extension import BuildExtension
 
@@ -127,10 +146,15 @@ def build_command() -> type:
             self.parallel = True
             # setuptools would keep an old module after a change of headers or torch. ninja decides.
             self.force = True
-            facts: dict[str, object] = {"TORCH_VERSION": str(torch.__version__)}
+            if note := facts["TORCH_NOTE"]:
+                print(
+                    f"interp_ext: building for torch {torch.__version__}, which is {note}. "
+                    "Check the result with: python -m interp_ext",
+                    file=sys.stderr,
+                )
             for ext in self.extensions:
                 if ext.name == "interp_ext._C":
-                    facts |= add_cuda(ext)
+                    facts.update(add_cuda(ext))
             super().run()
             package = Path(self.get_ext_fullpath("interp_ext._C")).parent
             lines = [f"{name} = {value!r}\n" for name, value in facts.items()]
@@ -155,10 +179,11 @@ def hidden_folders() -> list[str]:
 
 def build_options() -> dict[str, Any]:
     if "sdist" in sys.argv:
-        return {"install_requires": [SUPPORTED_TORCH]}
+        return {"install_requires": [INSTALLED_TORCH]}
     hidden = hidden_folders()
     fetched_by_pip = bool(hidden and importlib.util.find_spec("torch"))
-    sys.path += hidden
+    for folder in hidden:
+        site.addsitedir(folder)  # Also reads .pth files, by which an editable torch is found.
     if importlib.util.find_spec("torch") is None:
         if hidden:  # The user has none. pip fetches one and runs this file again.
             return {"setup_requires": [SUPPORTED_TORCH]}
@@ -167,18 +192,13 @@ def build_options() -> dict[str, Any]:
         sys.exit(NO_TORCH)
     import torch
 
-    release = torch.__version__.partition("+")[0]
-    major, minor = map(int, release.split(".")[:2])
-    if major != 2 or not OLDEST_TORCH <= minor <= NEWEST_TORCH:
-        sys.exit(
-            f"interp_ext supports torch 2.{OLDEST_TORCH} to 2.{NEWEST_TORCH}, but {release} is "
-            f'installed. To replace it: pip install "{SUPPORTED_TORCH}"'
-        )
+    facts = check_torch(str(torch.__version__))
+    # Installers reuse cached wheels in other environments, where a pin would replace torch.
+    pinned = f"torch=={torch.__version__.partition('+')[0]}"
     return {
         "ext_modules": extensions(),
-        "cmdclass": {"build_ext": build_command()},
-        # Installers reuse cached wheels in other environments, where a pin would replace torch.
-        "install_requires": [f"torch=={release}" if fetched_by_pip else SUPPORTED_TORCH],
+        "cmdclass": {"build_ext": build_command(facts)},
+        "install_requires": [pinned if fetched_by_pip else INSTALLED_TORCH],
     }
 
 

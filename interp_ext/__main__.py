@@ -33,7 +33,7 @@ Call = Callable[[], Any]
 def describe_build() -> dict[str, object]:
     return {
         "location": sys.modules["interp_ext"].__path__[0],
-        "torch": _build_info.TORCH_VERSION,
+        "torch": ", ".join(filter(None, [_build_info.TORCH_VERSION, _build_info.TORCH_NOTE])),
         "instruction set": _native.instruction_sets()[0],
         "threads": torch.get_num_threads(),
         "CUDA": ", ".join(_build_info.CUDA_ARCHITECTURES) or f"none: {_build_info.NO_CUDA_REASON}",

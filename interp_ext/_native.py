@@ -69,9 +69,11 @@ def has_kernels(input: torch.Tensor) -> bool:
 
 @functools.cache
 def _warn_of_no_cuda() -> None:
+    # On an AMD GPU, building again would not help.
+    remedy = "." if torch.version.hip else f", then {how_to_rebuild()}"
     warnings.warn(
         "interp_ext was built without CUDA kernels, so torch resizes CUDA tensors. The reason: "
-        f"{_build_info.NO_CUDA_REASON}, then {how_to_rebuild()}",
+        f"{_build_info.NO_CUDA_REASON}{remedy}",
         stacklevel=4,
     )
 

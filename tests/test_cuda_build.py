@@ -97,3 +97,14 @@ def test_without_kernels_cuda_tensors_go_to_torch_with_one_warning(monkeypatch):
         assert [_native.has_kernels(x), _native.has_kernels(x)] == [False, False]
     (warning,) = caught
     assert "nvcc was not found. Install it, then rebuild" in str(warning.message)
+
+
+def test_a_rocm_user_is_not_told_to_install_cuda(finder, monkeypatch):
+    monkeypatch.setattr(torch.version, "hip", "7.0")
+    monkeypatch.setattr(torch.version, "cuda", None)
+    with pytest.raises(finder.NoToolkit, match="AMD GPUs") as reason:
+        finder.find_toolkit()
+    monkeypatch.setattr(_build_info, "NO_CUDA_REASON", str(reason.value))
+    with pytest.warns(UserWarning, match="AMD GPUs") as caught:
+        _native._warn_of_no_cuda.__wrapped__()
+    assert "install" not in str(caught[0].message).lower()

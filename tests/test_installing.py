@@ -9,9 +9,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from packaging.requirements import Requirement
 from setuptools import Distribution
 
 from interp_ext import _build_check
+
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture
@@ -25,7 +28,7 @@ def run_setup(monkeypatch):
         monkeypatch.setattr(sys, "path", [*sys.path])
         monkeypatch.setattr(subprocess, "check_output", lambda *a, **k: hidden)
         monkeypatch.setattr(importlib.util, "find_spec", lambda name: has_torch or None)
-        runpy.run_path(str(Path(__file__).parents[1] / "setup.py"))
+        runpy.run_path(str(ROOT / "setup.py"))
         return options
 
     return run
@@ -36,9 +39,15 @@ def test_pip_is_asked_for_torch_if_the_user_has_none(run_setup):
     assert required.startswith("torch>=")
 
 
-def test_a_wheel_for_the_users_own_torch_does_not_pin_it(run_setup):
+@pytest.mark.parametrize(
+    "version", ["2.11.0", "2.11.0a0+eb65b36.nv26.2", "2.11.0.dev20260101+cpu", "2.17.0rc1", "3.0.0"]
+)
+def test_the_users_own_torch_is_left_in_place(version, run_setup, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", version)
     (required,) = run_setup("bdist_wheel")["install_requires"]
-    assert required.startswith("torch>=")
+    # Installers reuse wheels in other environments, so it must not be a pin either.
+    for installed in (version, "2.13.0"):
+        assert Requirement(required).specifier.contains(installed, prereleases=True)
 
 
 def test_a_build_that_cannot_see_the_environment_names_the_flag(run_setup):
@@ -47,23 +56,75 @@ def test_a_build_that_cannot_see_the_environment_names_the_flag(run_setup):
         run_setup("bdist_wheel", has_torch=False)
 
 
-@pytest.mark.parametrize("version", ["2.10.0+cpu", "2.15.0.dev20270101", "3.12.0"])
-def test_an_unsupported_torch_is_refused(version, run_setup, monkeypatch):
+@pytest.mark.parametrize("version", ["2.10.0+cpu", "2.9.1", "1.13.1"])
+def test_a_torch_that_is_too_old_is_refused(version, run_setup, monkeypatch):
     monkeypatch.setattr(torch, "__version__", version)
-    with pytest.raises(SystemExit, match="supports torch 2.11 to 2.14"):
+    with pytest.raises(SystemExit, match="needs torch>=2.11"):
         run_setup("bdist_wheel")
+
+
+@pytest.fixture
+def run_build(run_setup, monkeypatch, tmp_path):
+    """Goes through the build but for compiling, and returns the facts that it records."""
+
+    def run():
+        build = run_setup("bdist_wheel")["cmdclass"]["build_ext"](Distribution())
+        monkeypatch.setattr(type(build).__base__, "run", lambda _: None)
+        build.use_ninja, build.extensions = True, []
+        build.get_ext_fullpath = lambda name: tmp_path / name
+        build.run()
+        return runpy.run_path(str(tmp_path / "_build_info.py"))
+
+    return run
+
+
+@pytest.mark.parametrize(("version", "is_new"), [("2.12.1", False), ("2.99.0", True), ("3.0", True)])
+def test_a_torch_newer_than_any_tested_builds_and_says_so(
+    version, is_new, run_build, monkeypatch, capsys
+):
+    monkeypatch.setattr(torch, "__version__", version)
+    assert ("newer than" in run_build()["TORCH_NOTE"]) == is_new
+    assert (f"torch {version}, which is newer than" in capsys.readouterr().err) == is_new
 
 
 @pytest.mark.parametrize(
     ("compiler", "reason"),
-    [("no-such-compiler", "does not run"), ("false", "does not run"), ("echo __clang__", "Clang")],
+    [
+        ("no-such-compiler", "does not run"),
+        ("false", "does not run"),
+        ("echo __GNUC__ 4 __clang_major__ 14", "Clang 14"),
+        ("echo __GNUC__ 9", "GCC 9"),
+    ],
 )
-def test_an_unusable_compiler_is_refused(compiler, reason, run_setup, monkeypatch):
-    build = run_setup("bdist_wheel")["cmdclass"]["build_ext"](Distribution())
-    build.use_ninja = True
+def test_an_unusable_compiler_is_refused(compiler, reason, run_build, monkeypatch):
     monkeypatch.setenv("CXX", compiler)
     with pytest.raises(SystemExit, match=f"{reason}.*CXX"):
-        build.run()
+        run_build()
+
+
+@pytest.mark.parametrize("compiler", ["echo __GNUC__ 4 __clang_major__ 16", "echo __GNUC__ 11"])
+def test_the_usual_compilers_are_accepted(compiler, run_build, monkeypatch):
+    monkeypatch.setenv("CXX", compiler)
+    assert run_build()["TORCH_VERSION"] == torch.__version__
+
+
+def test_the_sdist_has_the_docs_the_changelog_and_the_tests(tmp_path):
+    command = ["setup.py", "--quiet", "egg_info", "--egg-base", tmp_path]
+    subprocess.run([sys.executable, *command], cwd=ROOT, check=True, capture_output=True)
+    listed = (tmp_path / "interp_ext.egg-info/SOURCES.txt").read_text().splitlines()
+    wanted = ["CHANGELOG.md", "Makefile", "docs/install.md", "tests/support/cases.py"]
+    assert set(wanted) <= set(listed)
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_make_shows_the_compilers_output_only_on_failure(status):
+    build = f"echo '[1/2] c++ -O3'; echo 'a.cpp: oops' >&2; echo 'interp_ext: note'; exit {status}"
+    command = [sys.executable, ROOT / "tools/show_progress.py", "Compiling", "sh", "-c", build]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    progress, *rest = result.stdout.splitlines()
+    assert result.returncode == status
+    assert progress.startswith("Compiling ... FAILED" if status else "Compiling ... done")
+    assert rest == ["a.cpp: oops"] * bool(status) + ["interp_ext: note"]
 
 
 @pytest.mark.parametrize(

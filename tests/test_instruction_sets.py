@@ -1,5 +1,9 @@
 """The kernels follow torch's choice of instruction set, and the others stay unloaded."""
 
+import importlib.util
+import platform
+import re
+import subprocess
 import sys
 
 import pytest
@@ -34,3 +38,16 @@ def test_the_portable_kernels_are_always_the_last_resort():
 def test_an_unknown_instruction_set_is_refused():
     with pytest.raises(ValueError, match="mmx"):
         _native.use_instruction_set("mmx")
+
+
+@pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="reads x86 code with objdump"
+)
+@pytest.mark.parametrize("name", CAPABILITY)
+def test_no_engine_needs_an_extension_that_torch_does_not_check_for(name):
+    library = importlib.util.find_spec(f"interp_ext._cpu_{name}").origin
+    code = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", library], text=True)
+    used = set(re.findall(r":\t(\w+)", code))
+    assert "mov" in used
+    assert not used & {"andn", "bextr", "blsi", "blsmsk", "blsr", "lzcnt", "movbe"}
+    assert not used & {"bzhi", "mulx", "pdep", "pext", "rorx", "sarx", "shlx", "shrx"}
