@@ -15,12 +15,21 @@ from torch import Tensor
 
 # Past these lengths float32 coordinates are visibly wrong, and `interpolate` uses float64.
 LONG_FILTERED_INPUT = 2**14
+LONG_BYTE_INPUT = 2**16
 LONG_AXIS = 2**22
 
 
 def forward(ours: Tensor, stock: Tensor, x: Tensor, kwargs: dict[str, Any]) -> None:
     assert _strides(ours) == _strides(stock), f"strides {ours.stride()}, not {stock.stride()}"
-    _compare(ours, stock, lambda: reference(x, stock.shape, kwargs))
+    is_plain = kwargs.get("mode") in ("bilinear", "bicubic") and not kwargs.get("antialias")
+    if x.dtype == torch.uint8 and is_plain and max(x.shape[2:]) > LONG_BYTE_INPUT:
+        # torch's bytes drift on such an axis. Ours are rounded and clipped after each axis.
+        exact = x.double()
+        for shape in ((*x.shape[:3], stock.size(3)), stock.shape):
+            exact = reference(exact, shape, kwargs).clamp(0, 255)
+        torch.testing.assert_close(ours.cpu().double(), exact, rtol=0, atol=1.5)
+    else:
+        _compare(ours, stock, lambda: reference(x, stock.shape, kwargs))
 
 
 def backward(

@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +20,8 @@ def extra_bytes(call: Callable[[], Tensor]) -> int:
 
 
 def peak_beyond_result(call: Callable[[], Tensor]) -> int:
+    if sys.platform != "linux":
+        raise ValueError("extra memory is only measured on Linux")
     # Free memory that is still resident would hide an allocation, be it malloc's or the last large
     # output. A live large output takes the place of that one.
     _occupant = interp_ext.interpolate(torch.ones(1, 1, 1), SMALLEST_KEPT_OUTPUT // 4)

@@ -78,7 +78,9 @@ def run_build(run_setup, monkeypatch, tmp_path):
     return run
 
 
-@pytest.mark.parametrize(("version", "is_new"), [("2.12.1", False), ("2.99.0", True), ("3.0", True)])
+@pytest.mark.parametrize(
+    ("version", "is_new"), [("2.12.1", False), ("2.99.0", True), ("3.0", True)]
+)
 def test_a_torch_newer_than_any_tested_builds_and_says_so(
     version, is_new, run_build, monkeypatch, capsys
 ):

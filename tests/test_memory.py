@@ -1,7 +1,9 @@
 """Memory beyond the output is tables and a few rows, never an image."""
 
 import ctypes
+import os
 import sys
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -10,7 +12,7 @@ from support.cases import Case
 from support.checks import resizer
 from support.processes import call_in_new_process
 
-from interp_ext import interpolate
+from interp_ext import _native, empty_cache, interpolate, resize
 
 memory = pytest.importorskip("benchmarks.memory", reason="run python -m pytest in the checkout")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
@@ -56,7 +58,7 @@ def measure():
             extra[f"{case} backward"] = memory.peak_beyond_result(backward)
 
     # Once a cache of tables is full, new sizes must not grow it.
-    line = torch.zeros(1, 1, 999)
+    line = torch.zeros(1, 9, 999)  # With fewer lines, a size gets no plan the first time.
     _resize_to_each(line, range(3000, 4000, 2))
     extra["new sizes"] = memory.peak_beyond_result(
         partial(_resize_to_each, line, range(3001, 4000, 2))
@@ -86,3 +88,103 @@ def test_only_one_freed_output_is_kept_and_never_a_live_one():
     values, kept = call_in_new_process(hold_and_free_large_outputs)
     assert values == [[0, 0], [2, 2], [3, 3], [4, 4]]
     assert kept < 3000 * 3000 * 4 + ALLOWANCE
+
+
+def resident_bytes():
+    ctypes.CDLL(None).malloc_trim(0)
+    return memory.status_bytes("VmRSS")
+
+
+def fork():
+    if (child := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(child, 0)
+
+
+def release_a_large_output_in_each_way():
+    x = torch.ones(1, 1, 8, 8)
+    interpolate(x, size=300)
+    before, kept = resident_bytes(), {}
+    for release in (empty_cache, fork):
+        interpolate(x, size=8000)
+        assert resident_bytes() - before > 60 * MEGABYTE
+        release()
+        kept[release.__name__] = resident_bytes() - before
+    output = interpolate(x, size=8000)
+    fork()
+    del output
+    kept["freed after a fork"] = resident_bytes() - before
+    return kept
+
+
+def test_the_kept_output_is_released_by_empty_cache_and_by_a_fork():
+    kept = call_in_new_process(release_a_large_output_in_each_way)
+    assert {name: size for name, size in kept.items() if size > ALLOWANCE} == {}
+
+
+def fill_the_cache_of_plans():
+    """What stays resident after each kind of call at several sizes, and after `empty_cache`."""
+    torch.set_num_threads(1)
+    warm_up = torch.ones(1, 1, 8, 8, requires_grad=True)
+    _gradient(interpolate(warm_up, 9), warm_up, torch.ones(1, 1, 9, 9))
+    kept = {}
+    for case in [
+        Case((1, 7, 2, 30_000), (2, 340_000), "linear", layout="channels_last"),
+        Case((1, 7, 2, 30_000), (2, 90_000), "linear", layout="channels_last"),
+        Case((1, 15, 1, 70_000), (1, 130_000), "nearest", torch.uint8, "channels_last"),
+        Case((1, 3, 2, 30_000), (2, 300_000), "cubic", torch.uint8, "channels_last"),
+        Case((1, 9, 1, 480_000), (1, 1_500), "linear"),
+    ]:
+        x = case.input().requires_grad_(case.dtype.is_floating_point)
+        before = resident_bytes()
+        for size in range(case.target[1], case.target[1] + 8):
+            output = resizer(replace(case, target=(case.target[0], size)))(x)
+            if x.requires_grad:
+                _gradient(output, x, output.detach())
+        del output
+        interpolate(x[:, :1, :1, :1], (1, 2**27 // x.itemsize * 3))  # Too large to be kept.
+        kept[str(case)] = [resident_bytes() - before]
+        empty_cache()
+        kept[str(case)].append(resident_bytes() - before)
+    return kept
+
+
+def test_plans_stay_within_the_documented_bound_whatever_the_channels():
+    for name, (full, emptied) in call_in_new_process(fill_the_cache_of_plans).items():
+        assert full < 32 * MEGABYTE + ALLOWANCE, name
+        assert emptied < ALLOWANCE, name
+
+
+def resize_four_axes():
+    extra = {}
+    for dtype in (torch.uint8, torch.bfloat16):
+        for shape, size in [
+            ((80, 80, 80, 80), (10, 10, 10, 10)),
+            ((10, 10, 10, 10), (80, 80, 80, 80)),
+            ((2, 250, 250, 250), (3, 10, 10, 10)),
+        ]:
+            call = partial(resize, torch.ones(shape, dtype=dtype), size)
+            extra[f"{dtype} {shape}"] = memory.peak_beyond_result(call)
+    return extra
+
+
+def test_four_axes_make_no_float_copy_of_the_input_or_the_output():
+    # A copy would be 120 MiB or more. What remains is a piece of it, and the sums half way.
+    extra = call_in_new_process(resize_four_axes)
+    assert {name: size for name, size in extra.items() if size > 3 * ALLOWANCE} == {}
+
+
+def differentiate_one_sample_by_torchs_ops():
+    _native._C.use_no_cpu_engine()
+
+    def gradient(length):
+        x = torch.ones(length, requires_grad=True)
+        return _gradient(resize(x, length, region=[(0.5, 0.5)]), x, torch.ones(length))
+
+    gradient(10)
+    assert gradient(100_000)[49_998:50_002].tolist() == [0, 50_000, 50_000, 0]
+    return memory.peak_beyond_result(partial(gradient, 100_000))
+
+
+def test_the_path_for_other_devices_needs_no_dense_matrix():
+    assert call_in_new_process(differentiate_one_sample_by_torchs_ops) < 4 * ALLOWANCE

@@ -83,6 +83,15 @@ def test_nearest_is_exact_on_a_very_long_axis(inputs, outputs, mode, device):
     assert torch.equal(interpolate(ramp, size=outputs, mode=mode).flatten().long(), expected)
 
 
+@pytest.mark.parametrize("method", ["linear", "linear_corners", "cubic"])
+@pytest.mark.parametrize("inputs", [65_536, 131_071, 531_960, 4_000_000])
+def test_uint8_is_within_a_level_at_any_length(inputs, method, device):
+    case = Case((1, 1, inputs), (inputs * 7 // 11,), method, torch.uint8)
+    x = case.input(device)
+    exact = resizer(case)(x.double()).clamp(0, 255)
+    assert (resizer(case)(x) - exact).abs().max() <= 1
+
+
 def test_float64_positions_are_floored_in_float64(device):
     check_case_forward(Case((1, 1, 2165), (4106,), "linear", torch.float64), device)
 

@@ -51,7 +51,7 @@ struct Axis {
 constexpr int64_t kFloat32Indices = int64_t{1} << 22;
 constexpr int64_t kFloat32Fractions = int64_t{1} << 14;
 // Up to this many inputs, taking the floor in float32 moves a byte by under half a level.
-constexpr int64_t kFloat32Floors = int64_t{1} << 15;
+constexpr int64_t kFloat32Floors = int64_t{1} << 16;
 constexpr double kExactProduct = 0x1p48;
 
 inline Precision choose_precision(const Rules& rules, Scalar type, int64_t in, int64_t out) {

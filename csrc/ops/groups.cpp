@@ -7,7 +7,7 @@ namespace interp_ext {
 namespace {
 
 // Narrow data is converted to the type of the sums in pieces of about this many elements.
-constexpr int64_t kPieceElements = 1 << 20;
+constexpr int64_t kPieceElements = 1 << 18;
 
 // Indices into a pass's changes.
 using Group = std::span<const int64_t>;

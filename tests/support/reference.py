@@ -12,6 +12,7 @@ from support.weights import Axis, nearest_indices, weight_matrix, window_matrix
 # Past these lengths the contract trades torch's float32 coordinates for accurate ones.
 FLOAT32_MAX_INPUTS = 2**14
 FLOAT32_MAX_LENGTH = 2**22
+UINT8_MAX_INPUTS = 2**16
 
 
 def interpolate_axes(
@@ -53,7 +54,7 @@ def forward(x, axes):
     if any(axis.filter == "pool" for axis in axes.values()):
         return _rounded_mean(x, axes)
     for dim in sorted(axes, reverse=True):
-        x = _fixed_point_pass(x, dim, weight_matrix(axes[dim]))
+        x = fixed_point_pass(x, dim, weight_matrix(axes[dim]))
     return x
 
 
@@ -92,7 +93,7 @@ def _arithmetic(mode, dtype, inputs, outputs):
     if mode.startswith("nearest"):
         return "exact" if max(inputs, outputs) > FLOAT32_MAX_LENGTH else "float32"
     if dtype == torch.uint8:
-        return "uint8"
+        return "uint8" if inputs <= UINT8_MAX_INPUTS and outputs <= FLOAT32_MAX_LENGTH else "exact"
     is_long = inputs > FLOAT32_MAX_INPUTS or outputs > FLOAT32_MAX_LENGTH
     return "exact" if dtype == torch.float64 or is_long else "float32"
 
@@ -119,7 +120,7 @@ def _rounded_mean(x, axes):
     return ((2 * total + count) // (2 * count)).to(torch.uint8)
 
 
-def _fixed_point_pass(x, dim, matrix):
+def fixed_point_pass(x, dim, matrix):
     """torch's uint8 recipe for one axis. float64 holds these integer sums exactly."""
     if matrix.is_sparse:
         matrix = matrix.coalesce()

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from support.cases import METHODS
-from support.reference import FLOAT32_MAX_INPUTS
+from support.reference import FLOAT32_MAX_INPUTS, UINT8_MAX_INPUTS
 
 
 def _has_lanczos():
@@ -18,6 +18,8 @@ def _has_lanczos():
 HAS_LANCZOS = _has_lanczos()
 # Its other builds round the coordinates of float32 data differently.
 FUSES_COORDINATES = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+# From 2.16 so do its linear modes, which shows from position 256 on.
+LINEAR_MAX_INPUTS = FLOAT32_MAX_INPUTS if torch.__version__ < "2.16.0.dev0" else 256
 
 
 def forward_is_right(case):
@@ -35,9 +37,11 @@ def forward_is_right(case):
     if outputs[-1] == 1 and (antialias or case.dtype == torch.uint8):
         return False  # The one-column fault.
     if case.dtype == torch.uint8:
-        return is_image and mode != "area"
+        return is_image and mode != "area" and max(inputs) <= UINT8_MAX_INPUTS
     if case.dtype == torch.float32:
-        return FUSES_COORDINATES and max(inputs) <= FLOAT32_MAX_INPUTS
+        is_plain_linear = mode == "linear" and not antialias and not options.get("align_corners")
+        longest = LINEAR_MAX_INPUTS if is_plain_linear else FLOAT32_MAX_INPUTS
+        return FUSES_COORDINATES and max(inputs) <= longest
     # It rounds 16-bit data more than once, and floors float64 positions in float32.
     return case.dtype == torch.float64 and (antialias or mode == "area" or max(inputs) < 1000)
 
