@@ -1,39 +1,27 @@
 """`torch.onnx.export` needs no set-up, and ONNX Runtime computes what eager mode does."""
 
+import contextlib
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
 from support.cases import METHODS, method_arguments
 from support.models import Call
+from support.onnx_models import Exported, assert_rounding_error, assert_same, export
 from support.tensors import random_tensor
 from torch.export import Dim
+from torch.testing import assert_close
 
 from interp_ext import compat, interpolate, patch, resize
 from interp_ext.resizing import COORDINATES
 
-onnxruntime = pytest.importorskip("onnxruntime")
-pytest.importorskip("onnxscript")
-
 IMAGE = random_tensor((2, 3, 10, 14)).clone()
-OTHER_SIZE = random_tensor((3, 3, 21, 8))
-DYNAMIC = {"dynamic_shapes": ((dict.fromkeys([0, 2, 3], Dim.DYNAMIC),),)}
 ROUNDINGS = ("half_up", "half_down", "floor", "ceil")
-BEYOND_ONNX = ("lanczos", "linear_aa_corners", "cubic_aa_corners")
 
 
-def export(function, x, **options):
-    return torch.onnx.export(Call(function).eval(), (x,), verbose=False, **options)
-
-
-def run(program, x):
-    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
-    outputs = session.run(None, {session.get_inputs()[0].name: x.numpy()})
-    return [torch.from_numpy(output) for output in outputs]
-
-
-def node_types(program):
-    assert {node.domain for node in program.model.graph} == {""}
-    return [node.op_type for node in program.model.graph]
+def image(height, width, dtype=torch.float32):
+    return random_tensor((1, 1, height, width), dtype).clone()
 
 
 def each_method(methods, rank, *targets):
@@ -44,20 +32,55 @@ def each_method(methods, rank, *targets):
     ]
 
 
-def test_the_graph_is_that_of_stock_torch():
-    def model(function):
-        return lambda x: [
+@pytest.fixture(params=["direct", "patched"])
+def function(request):
+    with patch() if request.param == "patched" else contextlib.nullcontext():
+        yield F.interpolate if request.param == "patched" else interpolate
+
+
+def test_common_calls_are_one_node_at_fixed_sizes(function):
+    def model(x):
+        return [
             function(x, scale_factor=2),
+            function(x, size=(7, 20)),
             function(x, size=(7, 20), mode="bilinear"),
+            function(x, scale_factor=0.6, mode="bilinear", antialias=True),
             function(x, size=(7, 20), mode="bicubic", align_corners=True),
             function(x, scale_factor=0.5, mode="area"),
         ]
 
-    with patch():
-        patched = export(model(F.interpolate), IMAGE)
-    for program in (export(model(interpolate), IMAGE), patched):
-        assert node_types(program) == ["Resize", "Resize", "Resize", "AveragePool"]
-        torch.testing.assert_close(run(program, IMAGE), model(F.interpolate)(IMAGE))
+    exported = export(model, IMAGE)
+    assert exported.operators == ["Resize"] * 5 + ["AveragePool"]
+    assert_close(exported(IMAGE), model(IMAGE))
+
+
+def test_whole_scales_are_one_node_at_dynamic_sizes(function):
+    def model(x):
+        return [
+            function(x, scale_factor=scale, **method_arguments(method, 4))
+            for scale in (2, 3, 0.5)
+            for method in ("nearest", "nearest_exact", "linear", "cubic_aa")
+        ]
+
+    exported = export(model, IMAGE, dynamic=True)
+    assert exported.operators == ["Resize"] * 12
+    for x in (IMAGE, random_tensor((1, 2, 21, 3))):
+        assert_close(exported(x), model(x))
+
+
+def test_filtering_an_image_to_a_dynamic_size_is_a_resize():
+    def model(x, like):
+        return [
+            interpolate(x, like.shape[2:], mode="bilinear"),
+            interpolate(x, like.shape[2:], mode="bilinear", align_corners=True),
+            interpolate(x, (9, 9), mode="bicubic", antialias=True),
+            interpolate(x, (2 * x.size(2), 2 * x.size(3))),
+        ]
+
+    exported = export(model, image(10, 14), image(7, 20), dynamic=True)
+    assert exported.operators.count("Resize") == 4
+    for inputs in [(image(1, 9), image(4, 9)), (image(9, 9), image(1, 30))]:
+        assert_close(exported(*inputs), model(*inputs))
 
 
 @pytest.mark.parametrize("rank", [3, 4, 5])
@@ -65,33 +88,99 @@ def test_every_method(rank):
     x = random_tensor((2, 3, 10, 14, 6)[:rank])
     size, scale = (7, 20, 6)[: rank - 2], (1.7, 0.55, 2)[: rank - 2]
     model = each_method(METHODS, rank, {"size": size}, {"scale_factor": scale})
-    torch.testing.assert_close(run(export(model, x), x), model(x))
+    assert_close(export(model, x)(x), model(x))
 
 
-def test_input_and_target_sizes_stay_dynamic():
-    def model(x):
-        methods = [method for method in METHODS if method not in BEYOND_ONNX]
-        targets = {"size": (2 * x.size(2), 9)}, {"scale_factor": (2, 0.5)}
-        return [*each_method(methods, 4, *targets)(x), interpolate(x > 0.5, scale_factor=2)]
-
-    program = export(model, IMAGE, **DYNAMIC)
-    for x in (IMAGE, OTHER_SIZE):
-        torch.testing.assert_close(run(program, x), model(x))
-
-
-def test_where_resize_would_differ_the_taps_are_exported():
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_nearest_picks_the_same_pixels(function, dynamic):
     def model(x):
         return [
-            interpolate(x, scale_factor=0.29, mode="bilinear"),  # ONNX would give 29 outputs.
-            interpolate(x[..., :30], scale_factor=0.6),  # It would settle ties differently.
-            interpolate(x, scale_factor=1.005, mode="bicubic"),  # It would copy.
-            interpolate(x.double(), size=7, mode="bicubic"),
-            interpolate(x.double(), size=(6, 50), mode="area"),
-            interpolate((x * 2**40).long(), size=7),
+            function(x, scale_factor=0.6),
+            function(x, size=224),
+            function(x, size=224, mode="nearest-exact"),
+            function(x[:, :, :2], scale_factor=41),  # 41 * float32(1 / 41) is less than 1.
         ]
 
-    x = random_tensor((1, 2, 12, 100))
-    torch.testing.assert_close(run(export(model, x), x), model(x))
+    exported = export(model, image(224, 224), dynamic=dynamic)
+    others = [image(3, width) for width in (480, 720, 1920)] if dynamic else []
+    for x in [image(224, 224), *others]:
+        assert_same(exported(x), model(x))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_calls_that_resize_computes_differently(function, dynamic):
+    def model(x):
+        return [
+            function(x, scale_factor=1.05, mode="bilinear"),
+            function(x, scale_factor=37.1 / 37, mode="bicubic"),
+            function(x, scale_factor=(1, 0.29), mode="bilinear"),
+            function(x, size=(5, 9), mode="bilinear", antialias=True, align_corners=True),
+            function(x, size=(5, 9), mode="lanczos", antialias=True),
+        ]
+
+    exported = export(model, image(10, 100), dynamic=dynamic)
+    for x in [image(10, 100), *([image(10, 50), image(37, 37)] if dynamic else [])]:
+        assert_close(exported(x), model(x))
+
+
+def test_a_scaled_length_is_that_of_eager_mode_wherever_it_is_used():
+    def model(x):
+        y = interpolate(x, scale_factor=(1, 0.7))
+        return [
+            y,
+            y.new_ones(y.size(3)),
+            interpolate(y, scale_factor=(1, 0.29 * 5), mode="area"),
+            interpolate(x, size=(2, math.ceil(x.size(3) / 0.7)), mode="bilinear"),
+            z := compat.onnx.resize(x, scales=[1, 1, 1, 0.7]),  # Its product is in float32.
+            z.new_ones(z.size(3)),
+        ]
+
+    for example in (10, 14):
+        exported = export(model, image(2, example), dynamic=True)
+        for width in (10, 14, 21, 29, 90, 170):
+            x = image(2, width)
+            assert_rounding_error(exported(x), model(x), width)
+
+
+def test_lengths_that_have_rules_of_their_own():
+    def model(x, like):
+        size = like.shape[2:]
+        crop = {"coordinates": "tf_crop_and_resize", "region": [(0.2, 1.3), (0.25, 0.75)]}
+        return [
+            compat.paddle.interpolate(x, size, mode="bilinear"),
+            resize(x, size, **crop, fill=2),
+            resize(x, size, coordinates="tf_crop_and_resize"),
+            compat.paddle.interpolate(x, scale_factor=1.05, mode="bilinear"),
+            compat.onnx.resize(x, scales=[1, 1, 1.05, 1.05], mode="linear"),
+            interpolate(x, size, mode="inter-area"),
+        ]
+
+    exported = export(model, image(12, 14), image(8, 8), dynamic=True)
+    for source, target in [((8, 8), (8, 8)), ((5, 30), (1, 7)), ((1, 6), (4, 1))]:
+        inputs = image(*source), image(*target)
+        assert_close(exported(*inputs), model(*inputs))
+
+
+def test_a_long_signal_keeps_its_precision():
+    def model(x):
+        return [
+            interpolate(x, scale_factor=3, mode="linear"),
+            interpolate(x, size=70_001, mode="linear"),
+            interpolate(x, size=3, mode="area"),
+        ]
+
+    x = random_tensor((1, 1, 200_003))
+    for exported in (export(model, x), export(model, x[..., :50].clone(), dynamic=True)):
+        assert_close(exported(x), model(x))
+
+
+def test_a_long_side_of_an_image_keeps_its_precision_if_its_bound_is_declared():
+    def model(x):
+        return [interpolate(x, size=(3, 70_001), mode="bilinear")]
+
+    exported = export(model, image(2, 9), dynamic_shapes=(({3: Dim("width", max=10**6)},),))
+    x = image(2, 200_003)
+    assert_close(exported(x), model(x))
 
 
 def test_resize_and_the_front_ends():
@@ -105,6 +194,7 @@ def test_resize_and_the_front_ends():
             resize(x, scale=(0.45, 1.3), filter="area"),
             resize(x, 9, **crop),
             resize(x, 9, coordinates="tf_crop_and_resize", **crop),
+            resize(x, 10, coordinates="tf_crop_and_resize", **crop),  # One length stays.
             compat.onnx.resize(x, scales=[1, 1, 1.05, 1.05], mode="linear"),  # Copies.
             compat.onnx.resize(x, scales=[1, 1, 1.05, 2], mode="linear"),  # Resamples both.
             compat.paddle.interpolate(x, (1, 20), mode="bicubic"),
@@ -114,42 +204,102 @@ def test_resize_and_the_front_ends():
             resize(x, out=x.new_zeros(2, 6, 7, 20)[:, :3]),
             compat.caffe2.upsample_nearest(x),
             compat.caffe2.upsample_nearest_gradient(x[..., ::2, ::2], x),
+            interpolate(x, (0, 3), mode="area"),
         ]
 
-    torch.testing.assert_close(run(export(model, IMAGE), IMAGE), model(IMAGE))
+    assert_close(export(model, IMAGE)(IMAGE), model(IMAGE))
 
 
-def test_bytes_are_within_one_level():
-    x = random_tensor(IMAGE.shape, torch.uint8)
-    model = each_method(["nearest", "area", "linear", "linear_aa"], 4, {"size": (7, 20)})
-    torch.testing.assert_close(run(export(model, x), x), model(x), rtol=0, atol=1)
+def test_gradient_operators_at_other_sizes():
+    def model(x, grad):
+        size = {"out_h": grad.size(2), "out_w": grad.size(3)}
+        return [compat.paddle.bicubic_interp_grad(x + 1, output_grad=grad, **size)]
+
+    exported = export(model, image(10, 14), image(7, 20), dynamic=True)
+    inputs = image(3, 31), image(8, 5)
+    assert_close(exported(*inputs), model(*inputs))
 
 
-def test_a_program_that_was_exported_earlier_converts():
-    model = each_method(["cubic_aa"], 4, {"size": 6})
-    program = torch.onnx.export(torch.export.export(Call(model), (IMAGE,)), verbose=False)
-    assert node_types(program) == ["Resize"]
-    torch.testing.assert_close(run(program, IMAGE), model(IMAGE))
+def test_nearest_copies_every_dtype():
+    dtypes = [torch.bool, torch.int8, torch.int16, torch.int64, torch.float16, torch.float64]
+
+    def model(x):
+        inputs = [(x - 0.5).mul(200).long().to(dtype) for dtype in dtypes]
+        inputs += [(x * 2**40).long(), torch.complex(x, -x)]
+        outputs = [interpolate(y, scale_factor=2) for y in inputs]
+        crop = {"filter": "nearest", "region": [(-0.3, 1), None], "fill": 1}
+        outputs += [resize(y, (7, 20), **crop) for y in inputs]
+        return [torch.view_as_real(y) if y.is_complex() else y for y in outputs]
+
+    assert_same(export(model, IMAGE)(IMAGE), model(IMAGE))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_rounded_once(dtype):
+    def model(x):
+        outputs = each_method(["nearest", "linear", "lanczos", "area"], 4, {"size": 7})(x.to(dtype))
+        return [y.float() for y in outputs]
+
+    assert_close(export(model, IMAGE)(IMAGE), model(IMAGE), rtol=torch.finfo(dtype).eps, atol=1e-5)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_nan_or_infinity_stays_in_its_window(dynamic):
+    model = each_method(["area", "linear_aa_corners"], 4, {"size": (20, 9)})
+    x = image(20, 31)
+    x[..., 3, 8], x[..., 11, 20], x[..., 15, 0] = math.nan, math.inf, -math.inf
+    exported = export(model, image(6, 7) if dynamic else x, dynamic=dynamic)
+    assert_close(exported(x), model(x), equal_nan=True)
+
+
+def test_a_program_that_was_exported_earlier_converts_and_is_left_as_it_was():
+    model = each_method(["nearest", "cubic_aa"], 4, {"scale_factor": 0.7})
+    shapes = (({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},),)
+    earlier = torch.export.export(Call(model), (image(10, 14),), dynamic_shapes=shapes)
+    program = torch.onnx.export(earlier, verbose=False)
+    x = image(5, 90)
+    assert_close(Exported(program.model_proto)(x), model(x))
+    assert_same(program.exported_program.module()(x), model(x))
+
+
+def test_a_branch_of_cond():
+    def model(x):
+        def branch(mode):
+            return lambda x: interpolate(x, (7, 20), mode=mode)
+
+        return [torch.cond(x.sum() > 0, branch("nearest"), branch("area"), (x,))]
+
+    exported = export(model, image(10, 14), dynamic=True)
+    for x in (image(30, 9), -image(30, 9)):
+        assert_close(exported(x), model(x))
+
+
+def test_a_size_that_is_an_input():
+    def model(x, size):
+        return [interpolate(x, size=[size[0], size[1]], mode=mode) for mode in ("nearest", "area")]
+
+    exported = export(model, IMAGE, torch.tensor([7, 20]))
+    inputs = IMAGE, torch.tensor([25, 3])
+    assert_close(exported(*inputs), model(*inputs))
+
+
+def test_the_users_own_translation_comes_first():
+    from onnxscript import opset18
+
+    table = {torch.ops.interp_ext.resize.default: lambda x, *_: opset18.Neg(x)}
+    exported = export(lambda x: interpolate(x, (10, 14)), IMAGE, custom_translation_table=table)
+    assert exported.operators == ["Neg"]
+
+
+def test_what_onnx_cannot_express_is_refused_with_the_reason():
+    with pytest.raises(torch.onnx.OnnxExporterError, match="neither Resize nor Gather .*float8"):
+        export(lambda x: interpolate(x.to(torch.float8_e4m3fn), size=6), IMAGE)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_the_torchscript_exporter_works_too(tmp_path):
+    import onnx
+
     model, path = each_method(["linear"], 4, {"scale_factor": 2}), tmp_path / "model.onnx"
-    torch.onnx.export(Call(model), (IMAGE,), path, input_names=["x"], dynamo=False)
-    (output,) = onnxruntime.InferenceSession(path).run(None, {"x": IMAGE.numpy()})
-    torch.testing.assert_close([torch.from_numpy(output)], model(IMAGE))
-
-
-def test_what_onnx_cannot_express_is_refused_with_the_reason():
-    with pytest.raises(torch.onnx.OnnxExporterError, match="'lanczos'.* needs fixed lengths"):
-        export(each_method(["lanczos"], 4, {"size": 6}), IMAGE, **DYNAMIC)
-
-
-def test_a_crop_that_keeps_the_length_and_a_gradient_operator():
-    def model(x):
-        return [
-            resize(x, (10, 9), coordinates="tf_crop_and_resize", region=[(0.2, 1.3), None], fill=2),
-            compat.caffe2.upsample_nearest_gradient(x[:, :, :5, :7], x),
-        ]
-
-    torch.testing.assert_close(run(export(model, IMAGE), IMAGE), model(IMAGE))
+    torch.onnx.export(Call(model), (IMAGE,), path, dynamo=False)
+    assert_close(Exported(onnx.load(path))(IMAGE), model(IMAGE))
