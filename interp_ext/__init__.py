@@ -5,7 +5,7 @@ from interp_ext._native import empty_cache
 from interp_ext._version import __version__
 from interp_ext.functional import interpolate
 from interp_ext.modules import Upsample
-from interp_ext.patching import patch, unpatch
+from interp_ext.patching import is_patched, patch, unpatch
 from interp_ext.resizing import resize
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "compat",
     "empty_cache",
     "interpolate",
+    "is_patched",
     "patch",
     "resize",
     "unpatch",

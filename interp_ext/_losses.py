@@ -10,13 +10,26 @@ import torch
 _CONSEQUENCES = {
     "vmap": "torch.func.vmap resizes one sample at a time",
     "torch.func": "resize(out=...) computes into a temporary tensor and copies it",
+    "Dynamo": "torch.compile may warn where compiled code calls patch()",
     "Inductor": "torch.compile calls our kernels without fusing them",
-    "DTensor": "our op has no sharding rule",
+    "Inductor cache": (
+        "torch.compile's disk cache may serve code from another interp_ext, or from the other side "
+        "of patch(): set TORCHINDUCTOR_FORCE_DISABLE_CACHES=1"
+    ),
+    "DTensor": "DTensors are gathered first, or resized by torch",
+    "checkpoint": "a checkpointed forward and its backward must be on the same side of patch()",
+    "torch.fx": "torch.fx traces through interp_ext.Upsample",
+    "FX quantization": "it dequantizes around interp_ext.interpolate",
     "ONNX": "our op can't be exported to ONNX, and patched models export torch's",
     "TorchScript": "torch.jit.script can't compile calls of interp_ext.interpolate",
 }
 
-lost: set[str] = set()
+loaded: set[str] = set()
+_lost: set[str] = set()
+
+
+def is_working(integration: str) -> bool:
+    return integration in loaded and integration not in _lost
 
 
 @contextlib.contextmanager
@@ -26,8 +39,8 @@ def losing_on_error(integration: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if integration not in lost:
-            lost.add(integration)
+        if integration not in _lost:
+            _lost.add(integration)
             warnings.warn(
                 f"interp_ext lost its {integration} integration on torch {torch.__version__}, so "
                 f"{consequence}. A newer interp_ext may restore it. The cause: {error!r}",

@@ -4,17 +4,32 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import FunctionType
-from typing import cast
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 
-# The object that `patch()` rewrites, whatever name or decorator it is reached through.
-shared = cast(FunctionType, inspect.unwrap(F.interpolate))
+
+def _innermost(function: Any) -> Any:
+    function = inspect.unwrap(function)
+    return _innermost(function.func) if isinstance(function, functools.partial) else function
+
+
+def _copy(function: FunctionType) -> FunctionType:
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    functools.update_wrapper(copy, function)
+    del vars(copy)["__wrapped__"]
+    return copy
+
+
+# The object that `patch()` rewrites, whatever name, decorator or partial it is reached through.
+shared: Any = _innermost(F.interpolate)
+
+# False if another library has put its own function there, and left no trail to torch's.
+is_torchs = isinstance(shared, FunctionType) and shared.__globals__ is vars(F)
 
 # Work that is handed to this copy cannot loop back to us.
-interpolate: Callable[..., torch.Tensor] = FunctionType(
-    shared.__code__, shared.__globals__, argdefs=shared.__defaults__, closure=shared.__closure__
-)
-functools.update_wrapper(interpolate, shared)
-del vars(interpolate)["__wrapped__"]
+interpolate: Callable[..., torch.Tensor] = _copy(shared) if is_torchs else shared

@@ -10,13 +10,14 @@ from typing import Any
 
 import torch
 from torch.compiler import is_dynamo_compiling
-from torch.overrides import handle_torch_function, has_torch_function_unary
+from torch.overrides import has_torch_function_unary
 
-from interp_ext import _native, _stock
+from interp_ext import _handing_over, _native, _stock
 from interp_ext._torch_private import is_jit_tracing, substitute_in_torchscript
 
 _SPATIAL_DIMS = {1: (2,), 2: (2, 3), 3: (2, 3, 4)}
 
+_NOT_ARRAYS = (tuple, list, int, torch.SymInt)
 _REALS = (int, numbers.Real, torch.SymFloat, torch.SymInt)
 
 _UNFILTERED_RULES: dict[str, _native.Rules] = {
@@ -36,6 +37,8 @@ _FILTERS = {
     "tricubic": ("cubic", 3),
     "lanczos": ("lanczos", None),
 }
+
+_MODES = (*_UNFILTERED_RULES, *_FILTERS)
 
 
 def interpolate(
@@ -67,37 +70,36 @@ def interpolate(
         torch.Size([1, 3, 224, 224])
     """
     if not is_dynamo_compiling():
-        plain = _native.interpolate_if_plain(
-            input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
-        )
-        if plain is not None:
-            return plain
-    try:
-        if has_torch_function_unary(input):
-            output: torch.Tensor = handle_torch_function(
-                interpolate,
-                (input,),
-                input,
-                size=size,
-                scale_factor=scale_factor,
-                mode=mode,
-                align_corners=align_corners,
-                recompute_scale_factor=recompute_scale_factor,
-                antialias=antialias,
-            )
-            return output
-        # torch.jit.trace would freeze the sizes that our op is given.
-        if _native.has_kernels(input) and not is_jit_tracing():
-            return _run_kernels(
+        try:
+            plain = _native.interpolate_if_plain(
                 input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
             )
-    except (NotImplementedError, TypeError):
-        # This is also how a type of tensor declines what it doesn't know. It may know torch's.
-        if type(input) in (torch.Tensor, torch.nn.Parameter):
+            if plain is not None:
+                return plain
+        except RuntimeError:
+            pass  # The general path meets the same error, and knows what torch may yet accept.
+    arguments = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+    if has_torch_function_unary(input):
+        return _handing_over.to_override(interpolate, input, arguments)
+    if not isinstance(input, torch.Tensor):
+        raise TypeError(f"input must be a torch.Tensor, but got {type(input).__name__}")
+    if not isinstance(mode, str) or mode not in _MODES:
+        return _handing_over.unknown_mode(_MODES, input, arguments)
+    # torch.jit.trace would freeze the sizes that our op is given.
+    if not _native.has_kernels(input) or is_jit_tracing():
+        if input.is_quantized:
+            return _handing_over.quantized(interpolate, input, arguments)
+        return _handing_over.to_torch(input, arguments)
+    try:
+        return _run_kernels(
+            input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+        )
+    except (TypeError, ValueError, RuntimeError) as error:
+        # Where Dynamo meets an error, it leaves the call to eager mode.
+        output = None if is_dynamo_compiling() else _handing_over.refused(error, input, arguments)
+        if output is None:
             raise
-    return _stock.interpolate(
-        input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
-    )
+        return output
 
 
 substitute_in_torchscript(interpolate, _stock.shared)
@@ -146,7 +148,8 @@ def _per_axis(name: str, value: Any, axes: int) -> list[Any]:
 
 
 def _checked_size(size: Any, axes: int) -> list[Any]:
-    if type(size) is not tuple and getattr(size, "ndim", 0) == 1:
+    # Dynamo refuses to look for an attribute on a symbolic int.
+    if not isinstance(size, _NOT_ARRAYS) and getattr(size, "ndim", 0) == 1:
         size = size.tolist() * axes if len(size) == 1 else size.tolist()
     lengths = _per_axis("size", size, axes)
     for i, length in enumerate(lengths):
@@ -191,9 +194,6 @@ def _rules(mode: str, axes: int, align_corners: bool | None, antialias: bool) ->
         raise mismatch(f"Only 3D, 4D and 5D input tensors are supported, but got {axes + 2}D")
     if mode in _UNFILTERED_RULES:
         return _UNFILTERED_RULES[mode]
-    if mode not in _FILTERS:
-        modes = ", ".join([*_UNFILTERED_RULES, *_FILTERS])
-        raise NotImplementedError(f"mode must be one of {modes}, but got {mode!r}")
 
     filter, needed = _FILTERS[mode]
     if needed is None:
@@ -212,9 +212,7 @@ def _rules(mode: str, axes: int, align_corners: bool | None, antialias: bool) ->
 
 
 def _teach_plain_modes() -> None:
-    for mode, axes, antialias in itertools.product(
-        [*_UNFILTERED_RULES, *_FILTERS], _SPATIAL_DIMS, (False, True)
-    ):
+    for mode, axes, antialias in itertools.product(_MODES, _SPATIAL_DIMS, (False, True)):
         for align_corners in (None, False, True) if mode in _FILTERS else (None,):
             with contextlib.suppress(ValueError, NotImplementedError):
                 rules = _rules(mode, axes, align_corners, antialias)

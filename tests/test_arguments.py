@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from support.tensors import random_tensor
 
-from interp_ext import interpolate
+from interp_ext import interpolate, patch
 
 SPELLINGS = [
     {"size": 7},
@@ -30,6 +30,7 @@ SPELLINGS = [
 ]
 
 
+@pytest.mark.torch_internals
 def test_the_signature_is_torchs():
     def parameters(function):
         return [
@@ -45,6 +46,45 @@ def test_spellings_that_torch_accepts(arguments, mode, device):
     x = random_tensor((2, 3, 10, 6))
     actual = interpolate(x.to(device), mode=mode, **arguments)
     torch.testing.assert_close(actual.cpu(), F.interpolate(x, mode=mode, **arguments))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "arguments"),
+    [
+        ((1, 2, 0, 3), torch.float32, {"size": 1, "mode": "area"}),
+        ((1, 0, 2, 3, 3), torch.float32, {"size": 1, "mode": "area"}),
+        ((1, 2, 3, 3), torch.complex64, {"size": 1, "mode": "area"}),
+        ((1, 2, 3, 3), torch.float32, {"scale_factor": np.True_}),
+    ],
+    ids=str,
+)
+def test_oddities_that_torch_accepts(shape, dtype, arguments):
+    x = torch.ones(shape, dtype=dtype)
+    expected = F.interpolate(x, **arguments)
+    with patch():
+        for function in (interpolate, F.interpolate):
+            torch.testing.assert_close(function(x, **arguments), expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("devices", [None, "cpu"])
+@pytest.mark.parametrize("input", [np.ones((1, 1, 4, 4)), [[[1.0]]], None], ids=type)
+def test_input_must_be_a_tensor(input, devices):
+    with patch(devices=devices):
+        for function in (interpolate, F.interpolate):
+            with pytest.raises(TypeError, match=f"Tensor, but got {type(input).__name__}"):
+                function(input, 3)
+
+
+@pytest.mark.parametrize("mode", ["sharp", None, ["nearest"]], ids=str)
+def test_an_unknown_mode_is_answered_with_the_known_ones(mode):
+    with pytest.raises(NotImplementedError, match="mode must be one of nearest, .*tricubic"):
+        interpolate(torch.ones(1, 1, 4, 4), 3, mode=mode)
+
+
+@pytest.mark.parametrize("arguments", [{"align_corners": False}, {"antialias": True}], ids=str)
+def test_inter_area_refuses_the_options_of_filters(arguments):
+    with pytest.raises(ValueError, match=next(iter(arguments))):
+        interpolate(torch.ones(1, 1, 4, 4), 3, mode="inter-area", **arguments)
 
 
 @pytest.mark.parametrize("size", [np.array([7, 9]), torch.tensor([7, 9])], ids=["array", "tensor"])

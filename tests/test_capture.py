@@ -15,7 +15,11 @@ from torch.export import Dim
 import interp_ext
 from interp_ext import interpolate, patch
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.* is deprecated")
+pytestmark = [
+    pytest.mark.torch_internals,
+    pytest.mark.filterwarnings("ignore:.*torch.jit.* is deprecated"),
+]
+needs_torchscript = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="no TorchScript")
 
 
 class Stock(nn.Module):
@@ -75,6 +79,35 @@ def test_a_whole_scale_factor_is_known_to_match_a_skip_connection():
     assert program.module()(torch.ones(1, 1, 5), torch.ones(1, 1, 10)).tolist() == [[[2] * 10]]
 
 
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_lone_size_may_be_symbolic(strict):
+    class Square(nn.Module):
+        def forward(self, x, like):
+            return interpolate(x, size=like.shape[-1])
+
+    dynamic = (dict.fromkeys([0, 2, 3], Dim.AUTO),) * 2
+    program = torch.export.export(Square(), EXAMPLE, dynamic_shapes=dynamic, strict=strict)
+    assert torch.equal(program.module()(*OTHER_SIZES), Square()(*OTHER_SIZES))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_the_newest_patch_says_whether_an_export_keeps_our_op(strict):
+    def exported_kernels():
+        program = torch.export.export(Stock(), EXAMPLE, strict=strict)
+        return {node.target.namespace for node in program.graph.nodes if is_resize(node)}
+
+    def is_resize(node):
+        return "resize" in str(node.target) or "upsample" in str(node.target)
+
+    with patch(export=True):
+        assert exported_kernels() == {"interp_ext"}
+        with patch():
+            assert exported_kernels() == {"aten"}
+        with patch(export=True, devices="cuda"):
+            assert exported_kernels() == {"aten"}
+        assert exported_kernels() == {"interp_ext"}
+
+
 def test_fx_records_one_node_for_each_call(capture):
     traced = capture(torch.fx.symbolic_trace)
     function = F.interpolate if capture.patched else interpolate
@@ -82,9 +115,10 @@ def test_fx_records_one_node_for_each_call(capture):
     assert_serves_any_size(traced)
 
 
+@needs_torchscript
 @pytest.mark.parametrize(
     "to_torchscript",
-    [torch.jit.script, lambda model: torch.jit.trace(model, EXAMPLE)],
+    [lambda model: torch.jit.script(model), lambda model: torch.jit.trace(model, EXAMPLE)],
     ids=["script", "trace"],
 )
 def test_torchscript_uses_torchs_kernels_and_keeps_sizes_dynamic(capture, to_torchscript):
@@ -100,6 +134,24 @@ def script_for_the_first_time_under_the_patch():
     return True
 
 
+@needs_torchscript
 def test_torchscript_compiles_torchs_source_under_the_patch():
     # TorchScript compiles `F.interpolate` once in a process.
     assert call_in_new_process(script_for_the_first_time_under_the_patch)
+
+
+@pytest.mark.parametrize(("devices", "namespace"), [(None, "interp_ext"), ("cuda", "aten")])
+def test_the_onnx_exporter_gets_our_op_under_the_patch(devices, namespace, monkeypatch):
+    pytest.importorskip("onnxscript")
+    programs, export = [], torch.export.export
+
+    def export_and_keep(*arguments, **options):
+        program = export(*arguments, **options)
+        programs.append([str(node.target) for node in program.graph.nodes])
+        return program
+
+    monkeypatch.setattr(torch.export, "export", export_and_keep)
+    with patch(devices=devices):
+        torch.onnx.export(nn.Upsample(7).eval(), EXAMPLE[:1], verbose=False)
+    ((_, resize, _),) = programs
+    assert resize.startswith(namespace)

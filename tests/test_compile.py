@@ -9,6 +9,8 @@ from support.tensors import random_tensor
 
 from interp_ext import interpolate
 
+pytestmark = pytest.mark.torch_internals
+
 
 @pytest.fixture(autouse=True)
 def forget_compiled_code():
@@ -45,6 +47,16 @@ def test_one_graph_serves_every_input_size_with_a_scale_factor(recompute, device
     sizes = [(5, 7), (4, 4), (20, 31), (10, 9)]
     calls = [(random_tensor((2, 3, *size), device=device),) for size in sizes]
     assert_one_graph_serves(enlarge, *calls)
+
+
+def test_one_graph_serves_every_lone_size(device):
+    x = random_tensor((2, 3, 5, 7), device=device)
+    assert_one_graph_serves(lambda x, n: interpolate(x, size=n), (x, 13), (x, 17), (x, 4))
+
+
+def test_a_bad_call_raises_what_it_does_in_eager_mode():
+    with pytest.raises(ValueError, match="one value for each"):
+        torch.compile(lambda x: interpolate(x, (5,)), backend="eager")(torch.ones(1, 1, 2, 2))
 
 
 def test_inductor_trains_a_block(device):

@@ -16,6 +16,8 @@ from torch import nn
 
 from interp_ext import compat, interpolate, patch, resize
 
+pytestmark = pytest.mark.torch_internals
+
 PROCESSES = 2
 IMAGES = random_tensor((4, 5, 6, 8))  # The channels don't divide evenly.
 # The same input with other arguments, since DTensor caches what it infers from them.

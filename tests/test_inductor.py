@@ -12,6 +12,8 @@ from torch._inductor.utils import run_and_get_code
 
 from interp_ext import interpolate, patch
 
+pytestmark = pytest.mark.torch_internals
+
 
 @pytest.fixture(autouse=True)
 def compile_afresh(monkeypatch):

@@ -6,22 +6,24 @@ import inspect
 import multiprocessing
 import pickle
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 import torch.nn.functional as F
-from support import cached_compiles
 from support.cases import METHODS, Case
 from support.checks import assert_same_bits, input_gradient, resizer
-from support.processes import call_in_new_process
 from support.profiling import kernels_run_by
 from support.tensors import random_tensor
 from torch import nn
 from torch.nn.functional import interpolate as imported_earlier
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
-from interp_ext import _stock, interpolate, patch, unpatch
+from interp_ext import _swap, interpolate, is_patched, patch, unpatch
+
+pytestmark = pytest.mark.torch_internals
 
 IMAGE = random_tensor((2, 3, 5, 6))
 
@@ -98,12 +100,8 @@ def enlarge_mask(masks):
     return F.interpolate(torch.stack(masks), scale_factor=2)  # torch refuses bool.
 
 
-def patch_worker(_worker):
-    patch()
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize(("start", "initialise"), [("fork", None), ("spawn", patch_worker)])
+@pytest.mark.parametrize(("start", "initialise"), [("fork", None), ("spawn", patch)])
 def test_data_loader_workers_are_reached(start, initialise):
     if start not in multiprocessing.get_all_start_methods():
         pytest.skip(f"this system cannot {start}")
@@ -114,12 +112,43 @@ def test_data_loader_workers_are_reached(start, initialise):
     assert torch.equal(batch, interpolate(torch.stack(masks), scale_factor=2))
 
 
+def exit_unless_patching_works():
+    assert not is_patched() and kernels_run_by(enlarge) == "torch"
+    with patch():
+        assert kernels_run_by(enlarge) == "ours"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_child_forked_halfway_through_another_threads_patch_can_patch(monkeypatch):
+    halfway, forked, install = threading.Event(), threading.Event(), _swap.install
+
+    def install_and_pause(options):
+        install(options)
+        if not halfway.is_set():
+            halfway.set()
+            forked.wait()
+
+    monkeypatch.setattr(_swap, "install", install_and_pause)
+    child = multiprocessing.get_context("fork").Process(target=exit_unless_patching_works)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(patch)
+        halfway.wait()
+        child.start()
+        forked.set()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
 def test_one_unpatch_undoes_any_number_of_patches():
     unpatch()
+    assert not is_patched()
     patch()
     patch()
-    assert kernels_run_by(enlarge) == "ours"
+    assert is_patched() and kernels_run_by(enlarge) == "ours"
     unpatch()
+    assert not is_patched()
     assert kernels_run_by(enlarge) == "torch"
 
 
@@ -129,6 +158,16 @@ def test_a_block_undoes_only_its_own_patch():
             pass
         assert kernels_run_by(enlarge) == "ours"
     assert kernels_run_by(enlarge) == "torch"
+
+
+def test_one_patch_serves_any_number_of_blocks():
+    again = patch()
+    for _ in range(2):
+        with again:
+            with again:
+                pass
+            assert is_patched()
+        assert not is_patched()
 
 
 def test_a_block_is_undone_by_an_exception_and_may_unpatch_itself():
@@ -150,6 +189,22 @@ def test_a_backward_uses_the_kernels_of_its_forward(forward, backward, device):
     backward()
     assert kernels_run_by(output.backward, gradient) == ("ours" if forward is patch else "torch")
     torch.testing.assert_close(x.grad, expected)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize(("forward", "backward"), [(patch, unpatch), (unpatch, patch)])
+def test_a_checkpoint_repeats_the_kernels_of_its_forward(forward, backward, reentrant):
+    def loss(x):
+        return F.interpolate(x, 3, mode="area").sin().sum()  # Only torch's saves its input.
+
+    x = IMAGE.clone().requires_grad_()
+    (expected,) = torch.autograd.grad(loss(x), x)
+    forward()
+    output = checkpoint(loss, x, use_reentrant=reentrant)
+    backward()
+    assert kernels_run_by(output.backward) == ("ours" if forward is patch else "torch")
+    torch.testing.assert_close(x.grad, expected)
+    assert is_patched() == (backward is patch)
 
 
 def test_nothing_else_changes_and_nothing_is_printed(capfd, recwarn):
@@ -180,16 +235,10 @@ def test_what_is_handed_to_torch_does_not_loop_back(rebind, monkeypatch):
     assert torch.equal(enlarge(x), expected)
 
 
-def test_a_function_that_is_not_torchs_is_left_alone(monkeypatch):
-    monkeypatch.setattr(
-        _stock, "shared", enlarge
-    )  # As if it had replaced torch's before our import.
-    with pytest.raises(RuntimeError, match="Import interp_ext first"):
-        patch()
-    assert kernels_run_by(enlarge) == "torch"
-
-
-@pytest.mark.parametrize("name", ["attribute", "imported_earlier", "users_subclass"])
+@pytest.mark.filterwarnings("ignore:.*upsample.* is deprecated")
+@pytest.mark.parametrize(
+    "name", ["attribute", "imported_earlier", "deprecated_upsample", "users_subclass"]
+)
 def test_a_model_that_is_already_compiled_follows_the_patch(name):
     torch.compiler.reset()
     compiled = torch.compile(CALLERS[name], backend="aot_eager", fullgraph=True)
@@ -205,24 +254,3 @@ def test_a_model_that_is_already_compiled_follows_the_patch(name):
         assert not runs_ours()
         with patch():
             assert runs_ours()
-
-
-def test_the_users_cache_tag_is_extended_and_kept():
-    config = torch.compiler.config
-    with config.patch(cache_key_tag="first"):
-        with patch():
-            assert config.cache_key_tag == "first+interp_ext"
-            config.cache_key_tag = "second"
-            assert config.cache_key_tag == "second+interp_ext"
-        assert config.cache_key_tag == "second"
-
-
-def test_the_disk_cache_keeps_patched_and_stock_code_apart(tmp_path):
-    # The second variable skips Inductor's slow probing of the C++ compiler.
-    shared = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path), "TORCHINDUCTOR_VEC_ISA_OK": "1"}
-    first = call_in_new_process(cached_compiles.patched_in_another_thread, **shared)
-    assert first == ["ours", False]
-    assert call_in_new_process(cached_compiles.stock_then_patched, **shared) == {
-        "stock": [["torch", False], ["torch", False]],
-        "patched": [["ours", True], ["ours", False]],
-    }

@@ -8,7 +8,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from interp_ext import _native, functional
 
-MODES = [*functional._UNFILTERED_RULES, *functional._FILTERS, "bilinear\0", "Nearest", None]
+pytestmark = pytest.mark.torch_internals
+
+MODES = [*functional._MODES, "bilinear\0", "Nearest", None]
 TARGETS = [
     *((size, None) for size in (7, (7,), [7, 3], torch.Size([2, 7, 3]), 0, -1, True, 7.0, 2**70)),
     *((None, scale) for scale in (2, 0.7, [1.7], (1 / 3, 2), [2.0, 0.5, 1.25], 0.01, True)),

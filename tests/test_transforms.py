@@ -17,6 +17,8 @@ from torch.utils.checkpoint import checkpoint
 
 from interp_ext import _native, interpolate, patch
 
+pytestmark = pytest.mark.torch_internals
+
 IMAGE = random_tensor((2, 3, 4, 5), torch.float64)
 BILINEAR = {"size": (7, 3), "mode": "bilinear"}
 

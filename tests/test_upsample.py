@@ -12,6 +12,8 @@ from torch import nn
 
 from interp_ext import Upsample
 
+pytestmark = pytest.mark.torch_internals
+
 OPTIONS = [
     {"size": 7},
     {"size": (4, 9), "mode": "bilinear", "align_corners": True},
@@ -21,16 +23,23 @@ OPTIONS = [
 ]
 
 
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_it_equals_torch_also_when_pickled(options, device):
+    layer, x = Upsample(**options), random_tensor((2, 3, 9, 11), device=device)
+    for version in (layer, pickle.loads(pickle.dumps(layer))):
+        torch.testing.assert_close(version(x), F.interpolate(x, **options))
+    assert kernels_run_by(layer, x) == "ours"
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="no TorchScript")
 @pytest.mark.filterwarnings("ignore:.*torch.jit.* is deprecated")
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-def test_it_equals_torch_also_when_pickled_or_scripted(options, device):
+def test_it_equals_torch_when_scripted(options, device):
     layer, x = Upsample(**options), random_tensor((2, 3, 9, 11), device=device)
     saved = io.BytesIO()
     torch.jit.save(torch.jit.script(layer), saved)
     scripted = torch.jit.load(io.BytesIO(saved.getvalue()))
-    for version in (layer, pickle.loads(pickle.dumps(layer)), scripted):
-        torch.testing.assert_close(version(x), F.interpolate(x, **options))
-    assert kernels_run_by(layer, x) == "ours"
+    torch.testing.assert_close(scripted(x), F.interpolate(x, **options))
 
 
 def test_it_looks_like_torchs_layer():
@@ -39,6 +48,15 @@ def test_it_looks_like_torchs_layer():
     assert repr(layer) == repr(nn.Upsample(None, 2, "bilinear"))
     assert repr(Upsample(3, mode="bicubic", antialias=True)).endswith("'bicubic', antialias=True)")
     assert not layer.state_dict()
+
+
+def test_feature_extraction_names_it_as_torchs_layer():
+    extraction = pytest.importorskip("torchvision.models.feature_extraction")
+    ours, stock = (nn.Sequential(layer(7), nn.ReLU()) for layer in (Upsample, nn.Upsample))
+    assert extraction.get_graph_node_names(ours) == extraction.get_graph_node_names(stock)
+    extractor, x = extraction.create_feature_extractor(ours, ["0"]), random_tensor((1, 2, 3, 4))
+    assert torch.equal(extractor(x)["0"], stock[0](x))
+    assert kernels_run_by(extractor, x) == "ours"
 
 
 def test_it_compiles_with_dynamic_shapes(device):

@@ -1,4 +1,4 @@
-"""Teaches other parts of PyTorch about the op.
+"""Teaches other parts of PyTorch about the op and the patch.
 
 Most of them take seconds to import, so each is taught only once something else has imported it.
 A module here may use the private parts of torch that it integrates with: if it fails, only its
@@ -10,39 +10,41 @@ import importlib.util
 
 import torch
 
+from interp_ext import _native  # noqa: F401  (A bad build is an error, not a lost integration.)
 from interp_ext._integrations.import_hook import call_after_import
-from interp_ext._losses import losing_on_error, lost
-
-_loaded: set[str] = set()
+from interp_ext._losses import is_working, loaded, losing_on_error
 
 
 def is_exporting_to_onnx() -> bool:
     """Whether `torch.onnx.export` is running, and can translate our op."""
-    return "ONNX" in _loaded and "ONNX" not in lost and torch.onnx.is_in_onnx_export()
+    return is_working("ONNX") and torch.onnx.is_in_onnx_export()
 
 
-def _load_after(leader: str, integration: str, module: str, depth: int = 1) -> None:
-    """Imports our `module` once torch's `leader` has been imported.
+def _load_after(integration: str, module: str, leader: str, *inner: str) -> None:
+    """Imports our `module` once torch's `leader`, and the submodule at `inner`, are imported.
 
-    It follows the packages above `leader` as they are imported, to notice if `leader` has moved.
+    A torch without `leader` has nothing to integrate with. One without `inner` has moved it.
     """
-    name = ".".join(leader.split(".")[:depth])
 
     def proceed() -> None:
         with losing_on_error(integration):
-            if name == leader:
+            if not inner:
                 importlib.import_module(f"{__name__}.{module}")
-                _loaded.add(integration)
-                return
-            child = ".".join(leader.split(".")[: depth + 1])
-            if importlib.util.find_spec(child) is None:
+                loaded.add(integration)
+            elif importlib.util.find_spec(child := f"{leader}.{inner[0]}"):
+                _load_after(integration, module, child, *inner[1:])
+            else:
                 raise ModuleNotFoundError(f"No module named {child!r}")
-            _load_after(leader, integration, module, depth + 1)
 
-    call_after_import(name, proceed)
+    call_after_import(leader, proceed)
 
 
-_load_after("torch", "vmap", "vmap")
-_load_after("torch._inductor.lowering", "Inductor", "inductor")
-_load_after("torch.distributed.tensor", "DTensor", "dtensor")
-_load_after("torch.onnx._internal.exporter._decomp", "ONNX", "onnx")
+_load_after("vmap", "vmap", "torch")
+_load_after("Dynamo", "dynamo", "torch", "_dynamo")
+_load_after("Inductor", "inductor", "torch", "_inductor", "lowering")
+_load_after("Inductor cache", "inductor_cache", "torch", "_inductor", "codecache")
+_load_after("DTensor", "dtensor", "torch.distributed.tensor")
+_load_after("ONNX", "onnx", "torch.onnx", "_internal", "exporter", "_dispatching")
+_load_after("checkpoint", "checkpoint", "torch.utils.checkpoint")
+_load_after("torch.fx", "fx", "torch.fx")
+_load_after("FX quantization", "fx_quantization", "torch.ao.quantization.quantize_fx")

@@ -25,6 +25,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from interp_ext._integrations import schema
 from interp_ext._integrations.schema import RESIZE, Arguments
 from interp_ext._integrations.taps import MAX_LENGTH, read_taps
+from interp_ext._losses import losing_on_error
 
 # Generated CPU code keeps up with the kernels only where it can vectorise across channels.
 _FEWEST_CHANNELS = 16
@@ -33,10 +34,13 @@ _call_kernel = fallback_handler(RESIZE)
 
 
 def _lower(*args: Any, **kwargs: Any) -> Any:
-    call = schema.bind(*args, **kwargs)
-    axes = schema.split_axes(call, len(call["input"].get_size()))
-    if _is_cheap(call, axes) and _has_one_fusible_reader() and _vectorises(axes):
-        return _as_pointwise(call["input"], axes)
+    with losing_on_error("Inductor"):
+        call = schema.bind(*args, **kwargs)
+        axes = schema.split_axes(call, len(call["input"].get_size()))
+        if _is_cheap(call, axes) and _has_one_fusible_reader() and _vectorises(axes):
+            fused = _as_pointwise(call["input"], axes)
+            fused.get_reads()  # Traces its body now, while a failure can still be contained.
+            return fused
     return _call_kernel(*args, **kwargs)
 
 

@@ -11,18 +11,21 @@ RESIZE = torch.ops.interp_ext.resize.default
 # The op's arguments by name, in the schema's order.
 Arguments = dict[str, Any]
 
+_DEFAULTS = {argument.name: argument.default_value for argument in RESIZE._schema.arguments}
+
 
 def bind(*args: Any, **kwargs: Any) -> Arguments:
     """Also fills in the arguments that the dispatcher left out for having their default value."""
-    defaults = {argument.name: argument.default_value for argument in RESIZE._schema.arguments}
-    return defaults | dict(zip(defaults, args, strict=False)) | kwargs
+    return _DEFAULTS | dict(zip(_DEFAULTS, args, strict=False)) | kwargs
 
 
 def split_axes(call: Arguments, rank: int) -> dict[int, Arguments]:
     """For each dimension that is resized, the call that does the same to dimension 0 alone."""
     scale, region = call["scale"], call["region"]
+    if not all(-rank <= dim < rank for dim in call["dims"]):
+        raise IndexError(f"dims must be dimensions of the {rank}-D input, but got {call['dims']}")
     return {
-        torch._prims_common.canonicalize_dim(rank, dim): call
+        dim % rank: call
         | {
             "dims": [0],
             "size": [call["size"][i]],

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import traceback
 
 
 def call_in_new_process(function, **environment):
@@ -23,3 +24,22 @@ def call_in_new_process(function, **environment):
     )
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout.splitlines()[-1])
+
+
+def call_each_in_a_fork(checks):
+    """For many checks that share slow imports. Returns each one's traceback, or "" if it passed."""
+    failures = {}
+    for name, check in checks.items():
+        reader, writer = os.pipe()
+        if (child := os.fork()) == 0:
+            try:
+                check()
+            except BaseException:
+                os.write(writer, traceback.format_exc().encode())
+            os._exit(0)
+        os.close(writer)
+        with open(reader) as pipe:
+            report = pipe.read()
+        _, status = os.waitpid(child, 0)
+        failures[name] = report or (f"ended with status {status}" if status else "")
+    return failures
