@@ -1,7 +1,9 @@
 """`torch.onnx.export` needs no set-up, and ONNX Runtime computes what eager mode does."""
 
 import contextlib
+import functools
 import math
+import operator
 
 import pytest
 import torch
@@ -294,6 +296,38 @@ def test_the_users_own_translation_comes_first():
 def test_what_onnx_cannot_express_is_refused_with_the_reason():
     with pytest.raises(torch.onnx.OnnxExporterError, match="neither Resize nor Gather .*float8"):
         export(lambda x: interpolate(x.to(torch.float8_e4m3fn), size=6), IMAGE)
+
+
+@pytest.mark.parametrize(
+    ("function", "divide"),
+    [
+        (interpolate, operator.floordiv),
+        (interpolate, operator.truediv),
+        (
+            functools.partial(compat.paddle.interpolate, recompute_scale_factor=True),
+            operator.floordiv,
+        ),
+    ],
+)
+def test_a_scale_that_depends_on_dynamic_lengths_is_refused(function, divide):
+    def model(x, like):
+        return function(x, scale_factor=divide(like.size(2), x.size(2)))
+
+    # Older versions of torch fail on a true quotient themselves, while tracing.
+    reaches_us = divide is operator.floordiv or torch.__version__ >= "2.16"
+    reason = "computed from dynamic lengths" if reaches_us else None
+    with pytest.raises(torch.onnx.OnnxExporterError, match=reason):
+        export(model, image(7, 9), image(21, 5), dynamic=True)
+
+
+def test_a_recomputed_scale_may_depend_on_dynamic_lengths():
+    def model(x):
+        scale = torch.sym_min(63 / x.size(2), 133 / x.size(3))
+        return [interpolate(x, scale_factor=scale, recompute_scale_factor=True)]
+
+    exported = export(model, image(14, 20), dynamic=True)
+    for x in (image(90, 170), image(10, 90), image(49, 10)):
+        assert_same(exported(x), model(x))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -1,5 +1,8 @@
 """Reads a call of the op from an exported program's node."""
 
+import math
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,10 +19,13 @@ from interp_ext._integrations.schema import Arguments, bind, split_axes
 
 def translate_node(node: Node, call: Arguments) -> Value:
     """`call` holds the node's arguments as values of the ONNX graph."""
-    example = bind(*node.args, **node.kwargs)["input"].meta["val"]
+    traced_call = bind(*node.args, **node.kwargs)
+    example = traced_call["input"].meta["val"]
     dtype = str(example.dtype.to_real()).removeprefix("torch.")
     if dtype.startswith(("float8", "float4")):
         raise NotImplementedError(f"ONNX can neither Resize nor Gather {example.dtype}")
+    numbers = [*(call["scale"] or ()), *(call["region"] or ()), *_floats_in(traced_call["size"])]
+    _refuse_frozen_numbers(node, numbers)
     x = given(call["input"], dtype)
     shape = [_fixed_or(length, length_of(x, dim)) for dim, length in enumerate(example.shape)]
 
@@ -50,6 +56,35 @@ def translate_node(node: Node, call: Arguments) -> Value:
     names = "filter", "coordinates", "antialias", "cubic_a", "border", "arithmetic"
     rules = Rules(**{name: call[name] for name in names}, dtype=dtype)
     return translate(x, shape, rules, axes, call["adjoint"], fill)
+
+
+def _floats_in(operands: Sequence[Any]) -> Iterator[float]:
+    """The constants in the arithmetic of lengths, such as a scale that only sets a size."""
+    for operand in operands:
+        if isinstance(operand, float):
+            yield operand
+        elif isinstance(operand, Node) and not torch.is_tensor(operand.meta["val"]):
+            yield from _floats_in(operand.args)
+
+
+def _refuse_frozen_numbers(node: Node, numbers: list[float]) -> None:
+    """The op takes these as constants, so tracing fixes one that came from dynamic lengths.
+
+    It leaves a check that the number is still the same, but the exporter ignores checks.
+    """
+    for check in node.graph.find_nodes(op="call_function", target=operator.eq):
+        source, value = check.args
+        if check.users or not isinstance(source, Node) or isinstance(value, Node):
+            continue
+        is_ratio = source.target is operator.floordiv and isinstance(source.args[1], Node)
+        could_be_ours = is_ratio or isinstance(source.meta["val"], torch.SymFloat)
+        # The front ends round a scale to float32.
+        if could_be_ours and any(math.isclose(value, n, rel_tol=2**-23) for n in numbers):
+            raise NotImplementedError(
+                f"A scale or a region of {value} was computed from dynamic lengths, but the ONNX "
+                "model would keep it at every size. Give a size instead of a scale, or export "
+                "with fixed lengths."
+            )
 
 
 def _fixed_or(length: Any, dynamic: Value) -> Value:
