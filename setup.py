@@ -28,7 +28,7 @@ Install torch and the build tools first, then build without isolation:
     uv pip install --no-build-isolation --no-cache <source>
 `uv build` and pip take --no-build-isolation too, and `python -m build` takes --no-isolation."""
 SOURCE = Path(__file__).resolve().parent / "csrc"
-CUDA_BINDING = "ops/cuda.cpp"
+CUDA_BINDING = "ops/devices/cuda.cpp"
 sys.path.append(str(SOURCE.parent))  # For cuda_toolkit.py, which the build backend doesn't see.
 
 # Contraction would move taps; the code says `fma` where it means it.
@@ -91,7 +91,7 @@ def extensions() -> list[Extension]:
     engines = [
         extension(
             f"_cpu_{name}",
-            files("cpu/*.cpp"),
+            files("core/*.cpp") + files("cpu/**/*.cpp"),
             [f"-DCPU_CAPABILITY={capability}", f"-DCPU_CAPABILITY_{capability}", *flags]
             + ENGINE_FLAGS
             + (["-O1", "-g1", *sanitize] if sanitize else []),
@@ -101,7 +101,8 @@ def extensions() -> list[Extension]:
     ]
     if sanitize:
         return engines
-    ops = [path for path in files("ops/*.cpp") if path not in files(CUDA_BINDING)]
+    ops = [path for path in files("ops/**/*.cpp") if path not in files(CUDA_BINDING)]
+    ops += files("python/*.cpp")
     return [extension("_C", ops, ["-O2"], []), *engines]
 
 

@@ -61,6 +61,28 @@ inline void order_dims(Problem& problem, int64_t Dim::* stride) {
   problem.rank = kept;
 }
 
+struct Volumes {
+  double source = 1, target = 1;  // In elements.
+};
+
+inline Volumes volumes_of(const Problem& problem) {
+  Volumes volumes;
+  for (const Dim& dim : std::span(problem.dims, problem.rank)) {
+    volumes.source *= dim.source_length;
+    volumes.target *= dim.target_length;
+  }
+  return volumes;
+}
+
+// Has nothing but the dimensions: a whole Problem is too large for a tiny call to copy.
+inline Problem with_ordered_dims(const Problem& unordered, int64_t Dim::* stride) {
+  Problem problem;
+  problem.rank = unordered.rank;
+  std::copy_n(unordered.dims, unordered.rank, problem.dims);
+  order_dims(problem, stride);
+  return problem;
+}
+
 enum class Method : uint8_t {
   copy,         // Every output is one input, bit for bit.
   fixed_point,  // See fixed_point.h. The last axis goes first.

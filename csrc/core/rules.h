@@ -83,4 +83,9 @@ inline bool spans_corners(Coordinates coordinates) {
 // `opaque` stands for every dtype that can only be copied.
 enum class Scalar : uint8_t { float64, float32, float16, bfloat16, uint8, opaque };
 
+// In bytes. Not for `opaque`, whose size is in Problem::element_size.
+constexpr int size_of(Scalar type) {
+  return type == Scalar::float64 ? 8 : type == Scalar::float32 ? 4 : type == Scalar::uint8 ? 1 : 2;
+}
+
 }  // namespace interp_ext

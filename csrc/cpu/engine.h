@@ -2,19 +2,10 @@
 // library of its own, so the linker can never merge one set's inline functions into another's.
 #pragma once
 
-#include <c10/util/FunctionRef.h>
-
 #include "core/problem.h"
+#include "cpu/runtime/threads.h"
 
 namespace interp_ext::cpu {
-
-struct Threads {
-  using Work = c10::function_ref<void(int64_t first, int64_t end)>;
-
-  int count;
-  // Shares out the items 0 <= i < `items`, and returns when all are done.
-  void (*share)(int64_t items, Work work);
-};
 
 struct Engine {
   void (*resize)(const Problem&, const Threads&);

@@ -18,7 +18,7 @@ double rounding_error(const Axis& axis) {
   return (axis.in + std::abs(axis.post)) * (wide ? 0x1p-48 : 0x1p-20);
 }
 
-// What a span has beyond its steps and a run, for rounding the runs' starts down.
+// What a span has beyond its steps and a window, for rounding the windows' starts down.
 double span_slack(const Band& band) {
   return 1 + rounding_error(band.axis) * (band.adjoint ? sources_per_target(band) : 1);
 }

@@ -14,19 +14,20 @@ constexpr int kTableThreads = 256;
 // The blocks that look for the largest weight of a fixed-point axis. Each leaves one vote.
 constexpr int kVoters = 32;
 
-// Target `i` is a weighted run of sources: a window of the axis, or with `adjoint` its readers.
+// Target `i` is a weighted sum over a window of sources. With `adjoint`, that window is the
+// outputs that read input `i`.
 struct Band {
   Axis axis;
   bool adjoint;
   int64_t length;  // How many targets there are.
-  int64_t width;   // No run is longer.
+  int64_t width;   // No window is longer.
 
   // Offsets in bytes, or kAbsent.
   int64_t totals;   // double[axis.out], what each window's raw weights sum to.
   int64_t votes;    // uint32[kVoters], each 1 << the fraction bits that its rows allow.
   int64_t firsts;   // [length], of the type that the TableOrder names. kAbsent without a table.
   int64_t counts;   // int32[length].
-  int64_t weights;  // [length * width], zero past the end of each run.
+  int64_t weights;  // [length * width], zero past the end of each window.
   int target_stride, tap_stride;  // Through `weights`.
 
   // The table is filled by the jobs first_job <= j < end_job, with 1 << lane_bits for each target.

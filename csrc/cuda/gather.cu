@@ -9,7 +9,7 @@ __device__ __forceinline__ int thread_bits(int first, int count) {
   return (threadIdx.x >> first) & ((1 << count) - 1);
 }
 
-// Which of a run's taps this thread starts at.
+// Which of a window's taps this thread starts at.
 __device__ __forceinline__ int first_tap(const Gather& plan, int slot) {
   const int inner_bits = (slot < 2 ? plan.axis_bits[2] : 0) + (slot < 1 ? plan.axis_bits[1] : 0);
   return thread_bits(plan.adjacent_bits + inner_bits, plan.axis_bits[slot]);

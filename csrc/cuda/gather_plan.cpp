@@ -67,8 +67,8 @@ void move_to_first_slot(Gather& gather, int slot) {
   }
 }
 
-// Teams grow until the device is full. Along a run that is contiguous in memory they grow anyway,
-// so that a warp's loads coalesce.
+// Teams grow until the device is full. Along a window that is contiguous in memory they grow
+// anyway, so that a warp's loads coalesce.
 void form_teams(Gather& gather, const Problem& problem, const Context& context) {
   const auto taps_each = [&](int slot) {
     return gather.bands.of[slot].width >> gather.axis_bits[slot];
@@ -90,11 +90,11 @@ void form_teams(Gather& gather, const Problem& problem, const Context& context) 
   }
 }
 
-// The instructions that one target's run and weights take.
+// The instructions that one target's window and weights take.
 double computing_cost(const Band& band) {
   const bool sums = band.totals == kAbsent && Taps<double>(band.axis, 0).needs_total();
   const double total = sums ? window_bound(band.axis) * kWeightInstructions : 0;
-  // An adjoint searches for its run, and each of its weights is from another window.
+  // An adjoint searches for its window, and each of its weights comes from another output.
   if (!band.adjoint) return kWindowInstructions + total + band.width * kWeightInstructions;
   return 6 * kWindowInstructions + band.width * (kWindowInstructions + total + kWeightInstructions);
 }

@@ -31,10 +31,10 @@ struct Shared {
 };
 
 template <class Sum, int length>
-__device__ __forceinline__ int longest(const int (&runs)[length]) {
+__device__ __forceinline__ int longest(const int (&counts)[length]) {
   int most = 0;
 #pragma unroll
-  for (int i = 0; i < length; ++i) most = max(most, runs[i]);
+  for (int i = 0; i < length; ++i) most = max(most, counts[i]);
   return Sum::kWeighs ? most : 1;
 }
 
@@ -250,7 +250,8 @@ __device__ __forceinline__ void sum_across(const Tiles& plan, const Tile& tile,
     }
 
     Value sums[kGroupRows][kCount] = {};
-    // The first tap is taken even from empty runs, so that its loads need not wait for the counts.
+    // The first tap is taken even from empty windows, so that its loads need not wait for the
+    // counts.
     int t = 0;
 #pragma unroll 1
     do {

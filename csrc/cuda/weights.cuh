@@ -1,4 +1,4 @@
-// A band's runs and weights on the device, from core/taps.h.
+// A band's windows and weights on the device, from core/taps.h.
 #pragma once
 
 #include "core/fixed_point.h"
@@ -52,14 +52,14 @@ __device__ __forceinline__ Span visit_taps_in(const Band& band, std::byte* memor
     return band.totals == kAbsent ? taps.total() : Real(table_at<double>(memory, band.totals)[d]);
   };
   if (band.adjoint) {
-    const Span run = readers<Real>(band.axis, {target, target + 1});
+    const Span window = readers<Real>(band.axis, {target, target + 1});
 #pragma unroll 1
-    for (int64_t d = run.first + lane; d < run.end; d += lanes) {
+    for (int64_t d = window.first + lane; d < window.end; d += lanes) {
       const Taps<Real> taps(band.axis, d);
       const Real raw = taps.raw_weight(target);
-      use(run, d, taps.needs_total() ? raw / total(taps, d) : raw);
+      use(window, d, taps.needs_total() ? raw / total(taps, d) : raw);
     }
-    return run;
+    return window;
   }
   const Taps<Real> taps(band.axis, target);
   const Real divisor = total(taps, target);
@@ -71,7 +71,8 @@ __device__ __forceinline__ Span visit_taps_in(const Band& band, std::byte* memor
   return taps.window;
 }
 
-// Calls `use(run, source, weight)` for the taps lane, lane + lanes, ... of the run that it returns.
+// Calls `use(window, source, weight)` for the taps lane, lane + lanes, ... of the window that it
+// returns.
 template <class Use>
 __device__ __forceinline__ Span visit_taps(const Band& band, std::byte* memory, int64_t target,
                                            int lane, int lanes, Use use) {
@@ -99,17 +100,18 @@ __device__ __forceinline__ void fill_tables(const Bands& bands, std::byte* memor
       table_at<int32_t>(memory, band.weights)[at] = quantize(weight, bits);
     }
   };
-  const Span run = visit_taps(band, memory, target, lane, lanes,
-                              [&](Span run, int64_t j, auto w) { write(int(j - run.first), w); });
+  const Span window =
+      visit_taps(band, memory, target, lane, lanes,
+                 [&](Span window, int64_t j, auto w) { write(int(j - window.first), w); });
 #pragma unroll 1
-  for (int tap = int(run.size()) + lane; tap < band.width; tap += lanes) write(tap, 0.0f);
+  for (int tap = int(window.size()) + lane; tap < band.width; tap += lanes) write(tap, 0.0f);
 
   if (lane > 0) return;
-  table_at<int32_t>(memory, band.counts)[target] = int32_t(run.size());
+  table_at<int32_t>(memory, band.counts)[target] = int32_t(window.size());
   if (bands.order == TableOrder::by_tap) {
-    table_at<int32_t>(memory, band.firsts)[target] = int32_t(run.first);
+    table_at<int32_t>(memory, band.firsts)[target] = int32_t(window.first);
   } else {
-    table_at<int64_t>(memory, band.firsts)[target] = run.first;
+    table_at<int64_t>(memory, band.firsts)[target] = window.first;
   }
 }
 

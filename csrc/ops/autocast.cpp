@@ -2,7 +2,7 @@
 #include <ATen/autocast_mode.h>
 #include <torch/library.h>
 
-#include "ops/op.h"
+#include "ops/schema.h"
 
 namespace interp_ext {
 namespace {

@@ -5,7 +5,7 @@
 #include <torch/csrc/dynamo/compiled_autograd.h>
 #include <torch/library.h>
 
-#include "ops/op.h"
+#include "ops/schema.h"
 
 namespace interp_ext {
 namespace {

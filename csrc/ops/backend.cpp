@@ -55,7 +55,7 @@ Changes describe_changes(const at::Tensor& input, const at::Tensor& output,
 
 // Resizes to or from the part of the outputs that samples the input, in ascending order.
 void run_region(const at::Tensor& input, const at::Tensor& output, Changes changes,
-                const Arguments& arguments, Run* run) {
+                const Arguments& arguments, RunPass* run) {
   const bool adjoint = arguments.adjoint;
   const auto fill = [&](const at::Tensor& part) {
     // By a cast, so that a fill past a floating dtype's range is infinite, as any result is.
@@ -106,7 +106,7 @@ std::pair<int64_t, int64_t> byte_range(const at::Tensor& tensor) {
 }  // namespace
 
 void run_passes(const at::Tensor& input, const at::Tensor& output, const Arguments& arguments,
-                Run* run) {
+                RunPass* run) {
   if (output.numel() == 0) return;
   if (input.numel() == 0) return void(output.zero_());  // The gradient of resizing to nothing.
   const Changes changes = describe_changes(input, output, arguments);

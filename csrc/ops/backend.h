@@ -4,7 +4,7 @@
 
 #include <torch/library.h>
 
-#include "ops/output.h"
+#include "ops/checks.h"
 #include "ops/pass.h"
 
 namespace interp_ext {
@@ -14,12 +14,12 @@ using AllocateLike = at::Tensor(const at::Tensor& input, c10::IntArrayRef sizes,
 
 // For checked arguments, and an output that shares no memory with the input.
 void run_passes(const at::Tensor& input, const at::Tensor& output, const Arguments& arguments,
-                Run* run);
+                RunPass* run);
 
 // Whether a device can be given the memory of both tensors as it is.
 bool can_write_directly(const at::Tensor& out, const at::Tensor& input);
 
-template <AllocateLike* allocate, Run* run>
+template <AllocateLike* allocate, RunPass* run>
 struct Backend {
   static at::Tensor resize(c10::DispatchKeySet, const at::Tensor& input,
                            const Arguments& arguments) {
@@ -39,7 +39,7 @@ struct Backend {
   }
 };
 
-template <AllocateLike* allocate, Run* run>
+template <AllocateLike* allocate, RunPass* run>
 void register_backend(torch::Library& library) {
   using Kernels = Backend<allocate, run>;
   library.impl("resize", TORCH_FN(with_schema<Kernels::resize>));

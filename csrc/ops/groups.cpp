@@ -63,7 +63,7 @@ std::optional<int64_t> dim_to_cut(const Pass& pass, const at::Tensor& tensor) {
 }
 
 // Runs one group. Either its source or its target may be narrower than `sum`, the sums' dtype.
-void run_group(const Pass& pass, at::ScalarType sum, Summation summation, Run* run) {
+void run_group(const Pass& pass, at::ScalarType sum, Summation summation, RunPass* run) {
   const auto& [source, target, changes, adjoint, arithmetic] = pass;
   if (source.scalar_type() == target.scalar_type()) return run(pass);
   const bool widens = target.scalar_type() == sum;
@@ -84,7 +84,7 @@ void run_group(const Pass& pass, at::ScalarType sum, Summation summation, Run* r
 
 }  // namespace
 
-void run_in_groups(const Pass& pass, Run* run) {
+void run_in_groups(const Pass& pass, RunPass* run) {
   if (pass.changes.dims.size() <= kMaxAxes) return run(pass);
   Summation summation = choose_summation(pass);
   if (summation.method == Method::fixed_point) summation = {Method::float32, 0.5};

@@ -5,6 +5,6 @@
 
 namespace interp_ext {
 
-void run_in_groups(const Pass& pass, Run* run);
+void run_in_groups(const Pass& pass, RunPass* run);
 
 }  // namespace interp_ext

@@ -2,7 +2,7 @@
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/library.h>
 
-#include "ops/op.h"
+#include "ops/schema.h"
 
 namespace interp_ext {
 namespace {

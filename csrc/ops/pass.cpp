@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "ops/output.h"
+#include "ops/checks.h"
 
 namespace interp_ext {
 namespace {

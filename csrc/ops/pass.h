@@ -22,7 +22,7 @@ struct Pass {
   Arithmetic arithmetic;
 };
 
-using Run = void(const Pass&);
+using RunPass = void(const Pass&);
 
 Problem describe_problem(const Pass& pass);
 

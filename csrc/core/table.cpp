@@ -1,0 +1,204 @@
+#include "core/table.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "core/fixed_point.h"
+
+namespace interp_ext {
+namespace {
+
+// A loop over taps is several times faster when the compiler knows the kind of axis. This calls
+// body(axis, Real{}), inlined once for each common kind of axis. The assignments change nothing,
+// except that they make those fields constants.
+template <class Body>
+__attribute__((flatten)) inline void with_known_axis(Axis axis, Body body) {
+  const auto known = [&](Filter filter, Precision precision) {
+    const bool fused = precision != Precision::exact;
+    if (axis.filter != filter || axis.precision != precision || axis.fused != fused) return false;
+    if (axis.antialias || axis.border != Border::clamp || axis.extent != 1 || axis.overflows_double)
+      return false;
+    axis.filter = filter, axis.precision = precision, axis.fused = fused;
+    axis.antialias = axis.overflows_double = false, axis.border = Border::clamp, axis.extent = 1;
+    return true;
+  };
+  if (known(Filter::linear, Precision::float32)) return body(axis, float{});
+  if (known(Filter::linear, Precision::float64)) return body(axis, double{});
+  if (known(Filter::cubic, Precision::float32)) return body(axis, float{});
+  if (known(Filter::nearest_floor, Precision::float32)) return body(axis, float{});
+  if (known(Filter::nearest_floor, Precision::exact)) return body(axis, double{});
+  if (known(Filter::pool, Precision::exact)) return body(axis, double{});
+  axis.precision == Precision::float32 ? body(axis, float{}) : body(axis, double{});
+}
+
+Table forward_table(const Axis& any_axis, Span outputs) {
+  Table table;
+  table.windows.resize(outputs.size());
+  table.starts.resize(outputs.size());
+  table.weights.resize(outputs.size() * window_bound(any_axis));
+  Span* windows = table.windows.data();
+  int64_t* starts = table.starts.data();
+  double* weights = table.weights.data();
+  with_known_axis(any_axis, [=]<class Real>(const Axis axis, Real) {
+    const int length = regular_length(axis);
+    const auto is_regular = [&](int64_t i) {
+      return Taps<Real>(axis, outputs.first + i).window.size() == length;
+    };
+    int64_t start = 0, regular_end = length ? outputs.size() : 0;
+    while (regular_end > 0 && !is_regular(regular_end - 1)) --regular_end;
+    for (int64_t i = 0; i < outputs.size();) {
+      if (i < regular_end && is_regular(i)) {
+        // This loop vectorises.
+#pragma GCC ivdep
+        for (int64_t n = 0; n < regular_end - i; ++n) {
+          const int64_t first = write_regular_weights<Real>(axis, outputs.first + i + n,
+                                                            weights + start + n * length);
+          windows[i + n].first = first;
+          windows[i + n].end = first + length;
+          starts[i + n] = start + n * length;
+        }
+        start += (regular_end - i) * length;
+        i = regular_end;
+        continue;
+      }
+      const Taps<Real> taps(axis, outputs.first + i);
+      taps.write_weights(weights + start);
+      windows[i] = taps.window;
+      starts[i++] = std::exchange(start, start + taps.window.size());
+    }
+  });
+  if (table.size() > 0) table.weights.resize(table.starts.back() + table.windows.back().size());
+  return table;
+}
+
+// A mean's windows can be cut down to `inputs` without being written out first.
+Table pooling_table(const Axis& axis, Span outputs, Span inputs) {
+  Table table;
+  for (int64_t d = outputs.first; d < outputs.end; ++d) {
+    const Taps<double> taps(axis, d);
+    table.windows.push_back(overlap(taps.window, inputs));
+    table.starts.push_back(table.weights.size());
+    table.weights.insert(table.weights.end(), table.windows.back().size(), 1 / taps.total());
+  }
+  return table;
+}
+
+Table adjoint_table(const Axis& axis, Span inputs) {
+  const Span outputs = readers_of(axis, inputs);
+  const bool cuts_windows = axis.filter == Filter::pool && inputs.size() < axis.in;
+  const Table forward =
+      cuts_windows ? pooling_table(axis, outputs, inputs) : forward_table(axis, outputs);
+  Table table;
+  table.windows.resize(inputs.size());
+  table.starts.resize(inputs.size());
+  table.weights.reserve(forward.weights.size());
+  Span rows{0, 0};
+  for (int64_t j = inputs.first; j < inputs.end; ++j) {
+    while (rows.first < forward.size() && forward.windows[rows.first].end <= j) ++rows.first;
+    while (rows.end < forward.size() && forward.windows[rows.end].first <= j) ++rows.end;
+    table.windows[j - inputs.first] = {outputs.first + rows.first, outputs.first + rows.end};
+    table.starts[j - inputs.first] = table.weights.size();
+    for (int64_t d = rows.first; d < rows.end; ++d) {
+      table.weights.push_back(forward.weights[forward.starts[d] + j - forward.windows[d].first]);
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+int64_t Table::sources_used() const {
+  int64_t used = 0, end = 0;
+  for (const Span& window : windows) {
+    used += window.end - std::max(window.first, end);
+    end = window.end;
+  }
+  return used;
+}
+
+std::vector<int64_t> Table::compact() {
+  std::vector<int64_t> used;
+  used.reserve(weights.size());
+  int64_t end = 0;
+  for (Span& window : windows) {
+    for (int64_t j = std::max(window.first, end); j < window.end; ++j) used.push_back(j);
+    end = window.end;
+    window = {int64_t(used.size()) - window.size(), int64_t(used.size())};
+  }
+  return used;
+}
+
+void Table::collapse() {
+  std::vector<double> sums(size());
+  for (int64_t i = 0; i < size(); ++i) {
+    const TapList list = taps(i);
+    sums[i] = std::accumulate(list.weights, list.weights + list.count, 0.0);
+    windows[i] = {0, 1};
+    starts[i] = i;
+  }
+  weights = std::move(sums);
+}
+
+Span readers_of(const Axis& axis, Span inputs) {
+  if (inputs.size() == axis.in) return {0, axis.out};
+  return axis.precision == Precision::float32 ? readers<float>(axis, inputs)
+                                              : readers<double>(axis, inputs);
+}
+
+Table make_table(const Axis& axis, bool adjoint, Span targets) {
+  return adjoint ? adjoint_table(axis, targets) : forward_table(axis, targets);
+}
+
+bool has_linear_pairs(const Axis& axis) {
+  return regular_length(axis) == 2 && axis.in > 1 && axis.in <= INT32_MAX &&
+         axis.precision != Precision::float64_floored_in_float32;
+}
+
+template <class Weight>
+LinearPairs<Weight>::LinearPairs(const Axis& any_axis, Span outputs) : count(outputs.size()) {
+  const auto fill = [this, outputs]<class Real>(const Axis axis, Real) {
+    const Real start = outputs.first, last = axis.in - 1;
+    const int size = outputs.size();
+    // In one loop, GCC would branch on the clamping and not vectorise.
+    Real xs[kMost];
+    for (int i = 0; i < size; ++i) {
+      const Real x = coordinate_of(axis, start + Real(i) + Real(axis.pre), axis.post);
+      xs[i] = std::min(std::max(x, Real(0)), last);
+    }
+    for (int i = 0; i < size; ++i) {
+      first[i] = xs[i];
+      const Real weight = 1 - (xs[i] - Real(first[i]));
+      left[i] = weight;
+      right[i] = 1 - weight;
+    }
+  };
+  with_known_axis(any_axis, fill);
+}
+template struct LinearPairs<float>;
+template struct LinearPairs<double>;
+
+std::vector<int64_t> nearest_indices(const Axis& any_axis, Span targets) {
+  std::vector<int64_t> indices(targets.size());
+  with_known_axis(any_axis, [targets, index = indices.data()]<class Real>(const Axis axis, Real) {
+    for (int64_t d = targets.first; d < targets.end; ++d)
+      index[d - targets.first] = nearest_index<Real>(axis, d);
+  });
+  return indices;
+}
+
+int fraction_bits(const Table& whole_axis) {
+  return fraction_bits(*std::ranges::max_element(whole_axis.weights));
+}
+
+int fraction_bits(const Axis& axis) {
+  const int64_t piece = std::max<int64_t>(1, (1 << 14) / window_bound(axis));
+  int bits = fraction_bits(0.0);
+  for (int64_t d = 0; d < axis.out; d += piece) {
+    bits =
+        std::min(bits, fraction_bits(make_table(axis, false, {d, std::min(d + piece, axis.out)})));
+  }
+  return bits;
+}
+
+}  // namespace interp_ext

@@ -1,0 +1,66 @@
+// The taps of one axis, written out. Each step repacks them in the form that its kernel reads.
+#pragma once
+
+#include <vector>
+
+#include "core/taps.h"
+
+namespace interp_ext {
+
+inline Span overlap(Span a, Span b) { return {std::max(a.first, b.first), std::min(a.end, b.end)}; }
+
+struct Table {
+  // A target's taps without the zeros at either end, which would only spread NaN.
+  struct TapList {
+    int64_t first, count;
+    const double* weights;
+  };
+
+  std::vector<Span> windows;    // For each target. Neither end moves back; one may be empty.
+  std::vector<int64_t> starts;  // Of each window's weights.
+  std::vector<double> weights;
+
+  int64_t size() const { return windows.size(); }
+  Span sources() const { return {windows.front().first, windows.back().end}; }
+
+  TapList taps(int64_t target) const {
+    TapList list{windows[target].first, windows[target].size(), weights.data() + starts[target]};
+    while (list.count > 0 && list.weights[list.count - 1] == 0) --list.count;
+    for (; list.count > 0 && *list.weights == 0; --list.count) ++list.first, ++list.weights;
+    return list;
+  }
+
+  // How many sources some window holds.
+  int64_t sources_used() const;
+  // Renumbers the sources so that those in use are consecutive, and returns their old numbers.
+  std::vector<int64_t> compact();
+  // For sources that are all one value: each target becomes one tap on source 0.
+  void collapse();
+};
+
+Span readers_of(const Axis& axis, Span inputs);
+
+// The rows `targets` of the axis's matrix, or of its transpose.
+Table make_table(const Axis& axis, bool adjoint, Span targets);
+
+// Plain linear taps, in a form that is several times cheaper to make than a table. Past an edge
+// the weights are 1 and 0, and the right tap may lie outside.
+template <class Weight>
+struct LinearPairs {
+  static constexpr int kMost = 1024;
+
+  LinearPairs(const Axis& axis, Span outputs);
+
+  int count;
+  int32_t first[kMost];
+  Weight left[kMost], right[kMost];
+};
+bool has_linear_pairs(const Axis& axis);
+
+std::vector<int64_t> nearest_indices(const Axis& axis, Span targets);
+
+// The precision of the fixed-point weights, which depends on the whole axis.
+int fraction_bits(const Table& whole_axis);
+int fraction_bits(const Axis& axis);
+
+}  // namespace interp_ext

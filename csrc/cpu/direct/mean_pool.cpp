@@ -1,0 +1,214 @@
+#include "cpu/direct/mean_pool.h"
+
+#include <c10/util/SmallVector.h>
+
+#include <optional>
+
+#include "core/table.h"
+#include "cpu/direct/few_lines.h"
+#include "cpu/runtime/view.h"
+#include "cpu/simd/reduce.h"
+
+namespace interp_ext::cpu {
+namespace {
+
+constexpr double kElementsPerThread = 1 << 15;
+// A longer window is cut into parts, which threads can share without changing a bit.
+constexpr int64_t kPartElements = 1 << 16, kFewestPartPixels = 256;
+
+// The call as a pooling from `input` to `output`, which runs backwards if it `spreads`. Repeating a
+// single value is that too, without the dividing.
+struct MeanPool {
+  void *input, *output;
+  bool spreads, divides;
+  Axis axis;
+  int64_t input_stride, output_stride;  // Along the axis.
+  int64_t count, parts, part_length;    // All lines' windows, and the parts of each.
+  // Interleaved ones that are summed together, and their stride in the output.
+  int64_t channels = 1, channel_stride = 0;
+  c10::SmallVector<Dim, kSlots> lines;  // Innermost first, and never empty.
+};
+
+Dim transposed(const Dim& dim) {
+  return {dim.target_length, dim.source_length, dim.target_stride, dim.source_stride, dim.axis};
+}
+
+// Several axes make one line if each is pooled to a single value and they are dense together.
+std::optional<MeanPool> describe_mean_pool(const Problem& problem) {
+  const std::span axes(problem.axes, problem.axis_count);
+  const bool pools =
+      std::ranges::all_of(axes, [](const Axis& axis) { return axis.filter == Filter::pool; });
+  const bool repeats = std::ranges::all_of(
+      axes, [](const Axis& axis) { return axis.in == 1 && is_nearest(axis.filter); });
+  if (axes.empty() || problem.type >= Scalar::uint8 || !(pools || repeats)) return std::nullopt;
+  MeanPool pool{.input = const_cast<void*>(problem.source),
+                .output = problem.target,
+                .spreads = problem.adjoint == pools,
+                .divides = pools};
+  if (pool.spreads) std::swap(pool.input, pool.output);
+  int64_t in = 1, out = 1, lines = 1;
+  for (int i = problem.rank - 1; i >= 0; --i) {
+    const Dim dim = pool.spreads ? transposed(problem.dims[i]) : problem.dims[i];
+    if (dim.axis == kUnchanged) {
+      pool.lines.push_back(dim);
+      lines *= dim.target_length;
+      continue;
+    }
+    if (in == 1) pool.input_stride = dim.source_stride;
+    if (dim.source_stride != in * pool.input_stride ||
+        (problem.axis_count > 1 && dim.target_length > 1)) {
+      return std::nullopt;
+    }
+    in *= dim.source_length;
+    out = dim.target_length;
+    pool.output_stride = dim.target_stride;
+  }
+  // A plan pays on shorter or strided windows, once enough lines share its weights.
+  const bool few_lines = lines <= kFewLines;
+  if (in / out < (out == 1 ? 12 : few_lines ? 32 : 256)) return std::nullopt;
+  if (pool.input_stride > 1 && !(pool.spreads && few_lines)) {
+    const auto pixel = std::ranges::find_if(pool.lines, [&](const Dim& dim) {
+      return dim.source_stride == 1 && dim.source_length == pool.input_stride;
+    });
+    if (pool.spreads || pixel == pool.lines.end() || in / out < 128) return std::nullopt;
+    pool.channels = pixel->source_length;
+    pool.channel_stride = pixel->target_stride;
+    lines /= pool.channels;
+    pool.lines.erase(pixel);
+  }
+
+  if (pool.lines.empty()) pool.lines.push_back({1, 1, 0, 0, kUnchanged});
+  pool.axis = repeating_axis(in, out);
+  pool.axis.filter = Filter::pool;
+  pool.count = lines * out;
+  pool.part_length = std::max(kFewestPartPixels, kPartElements / pool.channels);
+  pool.parts = ceil_div(window_bound(pool.axis), pool.part_length);
+  return pool;
+}
+
+template <class T>
+struct MeanWindow {
+  int64_t index, d;  // Among all windows, and in its line.
+  Span span;
+  T *line, *mean;
+};
+
+template <class T, class Visit>
+INTERP_INLINE void for_each_window(const MeanPool& pool, Span indices, Visit visit) {
+  const Dim inner = pool.lines.front();
+  for (int64_t index = indices.first; index < indices.end;) {
+    const int64_t d = index % pool.axis.out;
+    MeanWindow<T> window{index, d, Taps<double>(pool.axis, d).window, static_cast<T*>(pool.input),
+                         static_cast<T*>(pool.output) + d * pool.output_stride};
+    int64_t line = index / pool.axis.out;
+    // Where a line is one window, its neighbours are found without dividing.
+    const int64_t neighbours =
+        pool.axis.out > 1 ? 1 : inner.target_length - line % inner.target_length;
+    for (const Dim& dim : pool.lines) {
+      window.line += line % dim.target_length * dim.source_stride;
+      window.mean += line % dim.target_length * dim.target_stride;
+      line /= dim.target_length;
+    }
+    for (index = std::min(index + neighbours, indices.end); window.index < index; ++window.index) {
+      visit(window);
+      window.line += inner.source_stride;
+      window.mean += inner.target_stride;
+    }
+  }
+}
+
+// Calls visit(window, part's number, part's span) for every part, on the threads.
+template <class T, class Visit>
+void for_each_part(const MeanPool& pool, const Threads& threads, Visit visit) {
+  const int64_t parts = pool.parts;
+  const auto run = [&](int64_t first, int64_t end) {
+    for_each_window<T>(
+        pool, {first / parts, ceil_div(end, parts)},
+        [&](const MeanWindow<T>& window) INTERP_LAMBDA {
+          if (parts == 1) return visit(window, 0, window.span);
+          const Span mine =
+              overlap({first - window.index * parts, end - window.index * parts}, {0, parts});
+          for (int64_t i = mine.first; i < mine.end; ++i) {
+            const int64_t start = window.span.first + i * pool.part_length;
+            visit(window, i, overlap(window.span, {start, start + pool.part_length}));
+          }
+        });
+  };
+  const bool small = pool.count * pool.channels * pool.axis.step < kElementsPerThread;
+  small ? run(0, pool.count * parts) : threads.share(pool.count * parts, run);
+}
+
+template <class T, class Sum>
+void take_means(const MeanPool& pool, const Threads& threads) {
+  const auto finish = [&](double sum, Span window) {
+    return Sum(pool.divides ? sum / window.size() : sum);
+  };
+  const auto total = [&](const MeanWindow<T>& window, Span span) INTERP_LAMBDA {
+    if (pool.input_stride == 0 && span.size() > 0) return double(*window.line) * span.size();
+    return sum_of<Sum>(window.line, span);
+  };
+  if (pool.parts == 1 && pool.channels == 1) {
+    return for_each_part<T>(pool, threads,
+                            [&](const MeanWindow<T>& window, int64_t, Span span) INTERP_LAMBDA {
+                              *window.mean = finish(total(window, span), span);
+                            });
+  }
+  const int64_t channels = pool.channels;
+  std::vector<double> sums(pool.count * pool.parts * channels);
+  const auto sums_of = [&](const MeanWindow<T>& window, int64_t part) {
+    return &sums[(window.index * pool.parts + part) * channels];
+  };
+  for_each_part<T>(pool, threads, [&](const MeanWindow<T>& window, int64_t part, Span span) {
+    if (channels == 1) {
+      *sums_of(window, part) = total(window, span);
+    } else {
+      add_pixels<Sum>(window.line, span, channels, sums_of(window, part));
+    }
+  });
+  for_each_window<T>(pool, {0, pool.count}, [&](const MeanWindow<T>& window) {
+    double* totals = sums_of(window, 0);
+    for (int64_t part = 1; part < pool.parts; ++part) {
+      for (int64_t c = 0; c < channels; ++c) totals[c] += sums_of(window, part)[c];
+    }
+    for (int64_t c = 0; c < channels; ++c)
+      window.mean[c * pool.channel_stride] = finish(totals[c], window.span);
+  });
+}
+
+// Neighbouring windows may share one element, which the later of them writes.
+template <class T, class Sum>
+void spread_means(const MeanPool& pool, const Threads& threads) {
+  const auto span_of = [&](int64_t d) { return Taps<double>(pool.axis, d).window; };
+  for_each_part<T>(
+      pool, threads, [&](const MeanWindow<T>& window, int64_t part, Span span) INTERP_LAMBDA {
+        const Sum share = double(*window.mean) / window.span.size();
+        if (window.d + 1 < pool.axis.out)
+          span.end = std::min(span.end, span_of(window.d + 1).first);
+        fill(window.line, pool.input_stride, span, pool.divides ? T(share) : *window.mean);
+        if (part > 0 || window.d == 0) return;
+        if (const Span before = span_of(window.d - 1); before.end > span.first) {
+          const Sum other_share = double(window.mean[-pool.output_stride]) / before.size();
+          window.line[span.first * pool.input_stride] = other_share + share;
+        }
+      });
+}
+
+template <class T, class Sum>
+auto kernel_for(bool spreads) {
+  return spreads ? spread_means<T, Sum> : take_means<T, Sum>;
+}
+
+}  // namespace
+
+bool try_mean_pool(const Problem& problem, const Threads& threads) {
+  const std::optional<MeanPool> pool = describe_mean_pool(problem);
+  if (!pool) return false;
+  const auto choose = problem.type == Scalar::float64   ? kernel_for<double, double>
+                      : problem.type == Scalar::float32 ? kernel_for<float, float>
+                      : problem.type == Scalar::float16 ? kernel_for<Half, float>
+                                                        : kernel_for<BFloat16, float>;
+  choose(pool->spreads)(*pool, threads);
+  return true;
+}
+
+}  // namespace interp_ext::cpu

@@ -1,0 +1,13 @@
+// The gradient of shrinking by nearest: zeros, with each source in a place of its own. Nothing is
+// summed, so it needs neither weights nor a plan.
+#pragma once
+
+#include "core/problem.h"
+#include "cpu/runtime/threads.h"
+
+namespace interp_ext::cpu {
+
+// Returns false, having done nothing, for any other kind of problem, or if a plan is faster.
+bool try_nearest_backward(const Problem& problem, const Threads& threads);
+
+}  // namespace interp_ext::cpu

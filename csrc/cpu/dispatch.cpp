@@ -1,0 +1,91 @@
+// The entry of one instruction set's engine.
+#include <Python.h>
+
+#include "cpu/direct/few_lines.h"
+#include "cpu/direct/mean_pool.h"
+#include "cpu/direct/nearest_backward.h"
+#include "cpu/engine.h"
+#include "cpu/plan/cache.h"
+
+namespace interp_ext::cpu {
+namespace {
+
+// In targets and taps. Larger tables are built in segments that fit the cache, and are not kept.
+constexpr double kLargestTable = 1 << 20, kSegmentTable = 1 << 13;
+
+int64_t target_length(const Axis& axis, bool adjoint) { return adjoint ? axis.in : axis.out; }
+
+double table_size(const Axis& axis, bool adjoint) {
+  return target_length(axis, adjoint) + double(axis.out) * window_bound(axis);
+}
+
+void resize_in_segments(const Problem& problem, int index, const Threads& threads) {
+  const Axis& axis = problem.axes[index];
+  const int64_t length = target_length(axis, problem.adjoint);
+  // Each segment also builds the other axes' tables, and in the adjoint whole windows.
+  double least = kSegmentTable;
+  for (int i = 0; i < problem.axis_count; ++i) {
+    if (i != index) least = std::max(least, table_size(problem.axes[i], problem.adjoint));
+  }
+  int64_t piece = std::ceil(length * least / table_size(axis, problem.adjoint));
+  if (problem.adjoint && axis.filter != Filter::pool)
+    piece = std::max(piece, 2 * window_bound(axis));
+  if (piece > kGranule) piece = round_up(piece, kGranule);
+
+  const bool fixed_point = choose_summation(problem).method == Method::fixed_point;
+  const int bits = fixed_point ? fraction_bits(axis) : 0;
+  const int64_t segments = ceil_div(length, piece);
+  const auto run = [&](int64_t first, int64_t end) {
+    for (int64_t i = first; i < end; ++i) {
+      const Segment segment{index, {i * piece, std::min(length, (i + 1) * piece)}, bits};
+      Plan(problem, segments == 1 ? threads.count : 1, segment)
+          .run(problem.source, problem.target, threads);
+    }
+  };
+  segments == 1 ? run(0, 1) : threads.share(segments, run);
+}
+
+PlanCache& thread_cache() {
+  thread_local PlanCache cache;
+  return cache;
+}
+
+void resize(const Problem& problem, const Threads& threads) {
+  if (try_mean_pool(problem, threads) || try_nearest_backward(problem, threads)) return;
+  int largest = 0;
+  double sizes[kMaxAxes] = {}, total = 0;
+  for (int i = 0; i < problem.axis_count; ++i) {
+    total += sizes[i] = table_size(problem.axes[i], problem.adjoint);
+    if (sizes[i] > sizes[largest]) largest = i;
+  }
+  PlanCache& cache = thread_cache();
+  // A signal's table pays only when it is used again, and audio tends to differ in length each
+  // time.
+  if (has_few_lines(problem) &&
+      (total > kLargestTable || !plan_can_pay(problem) || !cache.seen_before(problem))) {
+    return resize_few_lines(problem, threads);
+  }
+  if (total > kLargestTable) return resize_in_segments(problem, largest, threads);
+  cache.run(problem, threads);
+}
+
+int add_engine(PyObject* module) {
+  static Engine engine{resize, [] { thread_cache() = {}; }};
+  return PyModule_AddObject(module, "engine", PyCapsule_New(&engine, kEngineCapsule, nullptr));
+}
+
+}  // namespace
+}  // namespace interp_ext::cpu
+
+PyMODINIT_FUNC C10_CONCATENATE(PyInit_, TORCH_EXTENSION_NAME)() {
+  static PyModuleDef_Slot slots[] = {
+      {Py_mod_exec, reinterpret_cast<void*>(interp_ext::cpu::add_engine)},
+#ifdef Py_GIL_DISABLED
+      {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+      {0, nullptr}};
+  static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
+                                   .m_name = C10_STRINGIZE(TORCH_EXTENSION_NAME),
+                                   .m_slots = slots};
+  return PyModuleDef_Init(&definition);
+}

@@ -1,0 +1,74 @@
+// Vectors come from at::vec. Each simd_<set>.h adds what that lacks:
+//   load, store            narrower types as sums; with a count, only the first lanes
+//   add_lanes              sum + weight * value on RawVector, with one weight for all lanes
+//   RawVector, FixedPointSums        fixed-point sums, and the pieces of a transposition
+// and on x86, where INTERP_X86 is defined:
+//   select                 lanes chosen by 32-bit indices from a window of one or two vectors
+//   add_weighted           sum + weight * value, except in lanes of weight 0, which may hold NaN
+#pragma once
+
+#include <ATen/cpu/vec/vec.h>
+
+#include <cstring>
+
+#include "core/taps.h"
+#include "cpu/simd/target.h"
+
+namespace interp_ext::cpu {
+
+using c10::BFloat16;
+using c10::Half;
+template <class T>
+using Vec = at::vec::Vectorized<T>;
+
+// Calls make(T{}) with the C++ type of anything narrower than float64.
+template <class Make>
+auto with_type(Scalar type, Make make) {
+  if (type == Scalar::float16) return make(Half{});
+  if (type == Scalar::bfloat16) return make(BFloat16{});
+  return type == Scalar::uint8 ? make(uint8_t{}) : make(float{});
+}
+
+// Rounds as the vector form does.
+template <class T>
+INTERP_INLINE T multiply_add(T a, T b, T c) {
+#ifdef INTERP_HAS_FMA
+  return std::fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+// Copies N to 2N bytes as two moves that may overlap.
+template <int N>
+INTERP_INLINE void copy_ends(char* to, const char* from, int64_t bytes) {
+  std::memcpy(to, from, N);
+  std::memcpy(to + bytes - N, from + bytes - N, N);
+}
+
+// Copies 1 to 32 bytes without calling memcpy.
+INTERP_INLINE void copy_short(void* target, const void* source, int64_t bytes) {
+  auto* to = static_cast<char*>(target);
+  auto* from = static_cast<const char*>(source);
+  if (bytes >= 16) return copy_ends<16>(to, from, bytes);
+  if (bytes >= 8) return copy_ends<8>(to, from, bytes);
+  if (bytes >= 4) return copy_ends<4>(to, from, bytes);
+  if (bytes >= 2) return copy_ends<2>(to, from, bytes);
+  *to = *from;
+}
+
+// Calls body(x) at every `width` of a run that is at least that long. The last call steps back to
+// end with the run, which costs less than a mask.
+template <int kWidth, class Body>
+INTERP_INLINE void for_each_vector(int64_t first, int64_t run, Body body) {
+  for (int64_t x = first; x < run - kWidth; x += kWidth) body(x);
+  body(run - kWidth);
+}
+
+}  // namespace interp_ext::cpu
+
+#ifdef INTERP_CAN_PERMUTE
+#include "cpu/simd/x86.h"
+#else
+#include "cpu/simd/portable.h"
+#endif

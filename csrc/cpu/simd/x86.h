@@ -1,0 +1,198 @@
+// The primitives of simd.h for AVX2 and AVX-512, which differ mostly in width.
+#pragma once
+
+#ifdef CPU_CAPABILITY_AVX512
+#include "cpu/simd/avx512.h"
+#else
+#include "cpu/simd/avx2.h"
+#endif
+
+namespace interp_ext::cpu {
+
+template <class Register = RawVector>
+INTERP_INLINE Register load_bytes(const void* from) {
+  Register v;
+  std::memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class Register>
+INTERP_INLINE void store_bytes(void* to, Register v) {
+  std::memcpy(to, &v, sizeof v);
+}
+
+template <class Sum, class T>
+INTERP_INLINE Vec<Sum> widen(RawVector v) {
+  if constexpr (std::is_same_v<T, Half>) {
+    return INTERP_X86(cvtph_ps)(low_half(v));
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return widen<float, float>(INTERP_X86(slli_epi32)(INTERP_X86(cvtepu16_epi32)(low_half(v)), 16));
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
+    return INTERP_X86(cvtepi32_ps)(INTERP_X86(cvtepu8_epi32)(first_16_bytes(v)));
+  } else if constexpr (sizeof(T) < sizeof(Sum)) {
+    typedef float Floats __attribute__((vector_size(sizeof(HalfRawVector))));
+    return INTERP_X86(cvtps_pd)(Floats(low_half(v)));
+  } else {
+    return at::vec::cast<Sum>(Vec<int32_t>(v));
+  }
+}
+
+INTERP_INLINE RawVector bits_of(Vec<float> v) {
+  return RawVector(decltype(INTERP_X86(setzero_ps)())(v));
+}
+INTERP_INLINE RawVector bits_of(Vec<double> v) {
+  return RawVector(decltype(INTERP_X86(setzero_pd)())(v));
+}
+
+// Rounds the high words to nearest even. Unlike at::vec this skips NaN's special case: a NaN that
+// comes from bfloat16 has no low bits that could carry.
+INTERP_INLINE RawVector round_high_words(Vec<float> v) {
+  const RawVector odd = INTERP_X86(srli_epi32)(bits_of(v), 16) & INTERP_X86(set1_epi32)(1);
+  const RawVector half = INTERP_X86(add_epi32)(odd, INTERP_X86(set1_epi32)(0x7fff));
+  return INTERP_X86(add_epi32)(bits_of(v), half);
+}
+
+template <class T, class Sum>
+INTERP_INLINE RawVector narrow(Vec<Sum> v) {
+  if constexpr (std::is_same_v<T, Half>) {
+    return as_low_half(INTERP_X86(cvtps_ph)(v, _MM_FROUND_TO_NEAREST_INT));
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return high_words(round_high_words(v), round_high_words(v));
+  } else {
+    return bits_of(v);
+  }
+}
+
+template <class Sum, class T>
+INTERP_INLINE Vec<Sum> load(const T* from) {
+  if constexpr (sizeof(T) == sizeof(Sum)) {
+    return Vec<Sum>::loadu(from);
+  } else if constexpr (2 * sizeof(T) == sizeof(Sum)) {
+    return widen<Sum, T>(as_low_half(load_bytes<HalfRawVector>(from)));
+  } else {
+    const __m128i v = sizeof(RawVector) == 64 ? load_bytes<__m128i>(from) : _mm_loadu_si64(from);
+    return INTERP_X86(cvtepi32_ps)(INTERP_X86(cvtepu8_epi32)(v));
+  }
+}
+
+template <class Sum, class T>
+INTERP_INLINE Vec<Sum> load(const T* from, int64_t count) {
+  return widen<Sum, T>(load_bytes(from, count * sizeof(T)));
+}
+
+template <class T, class Sum>
+INTERP_INLINE void store(T* to, Vec<Sum> v) {
+  if constexpr (sizeof(T) == sizeof(Sum)) {
+    v.store(to);
+  } else {
+    store_bytes(to, low_half(narrow<T>(v)));
+  }
+}
+
+template <class T, class Sum>
+INTERP_INLINE void store(T* to, Vec<Sum> v, int64_t count) {
+  store_bytes(to, narrow<T>(v), count * sizeof(T));
+}
+
+template <class T, class Sum>
+INTERP_INLINE void store(T* to, Vec<Sum> first, Vec<Sum> second) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    store_bytes(to, high_words(round_high_words(first), round_high_words(second)));
+  } else {
+    store(to, first);
+    store(to + Vec<Sum>::size(), second);
+  }
+}
+
+// sum + weight * value, in lanes of type T.
+template <class T>
+INTERP_INLINE RawVector add_lanes(RawVector sum, T weight, RawVector value) {
+  return bits_of(at::vec::fmadd(Vec<T>(weight), widen<T, T>(value), widen<T, T>(sum)));
+}
+
+// For the weights of add_weighted: only -0 leaves the sign of a sum of zero as it is.
+template <class T>
+void mark_unused(T* weights, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) weights[i] = weights[i] == 0 ? T(-0.0) : weights[i];
+}
+
+using Selector = RawVector;
+
+INTERP_INLINE Selector load_selector(const int32_t* dwords, int offset) {
+  return INTERP_X86(add_epi32)(load_bytes(dwords), INTERP_X86(set1_epi32)(offset));
+}
+
+template <int kVectors>
+class LoadedVectors {
+ public:
+  INTERP_INLINE explicit LoadedVectors(const void* from) {
+    for (int i = 0; i < kVectors; ++i) {
+      vectors_[i] = load_bytes(static_cast<const char*>(from) + i * sizeof(RawVector));
+      asm("" : "+v"(vectors_[i]));  // Or GCC loads it again for each use.
+    }
+  }
+
+  INTERP_INLINE RawVector dwords(Selector index) const {
+    if constexpr (kVectors == 1) return select_dwords(vectors_[0], index);
+    return select_dwords(vectors_[0], vectors_[kVectors - 1], index);
+  }
+
+ private:
+  RawVector vectors_[kVectors];
+};
+
+template <class T, int kVectors>
+INTERP_INLINE Vec<T> select(const LoadedVectors<kVectors>& loaded, Selector index) {
+  return widen<T, T>(loaded.dwords(index));
+}
+
+// These three work within each 16 bytes.
+INTERP_INLINE RawVector shuffle(RawVector v, RawVector index) {
+  return INTERP_X86(shuffle_epi8)(v, index);
+}
+
+template <int kSize = 1>
+INTERP_INLINE RawVector zip_low(RawVector a, RawVector b) {
+  if constexpr (kSize == 1) return INTERP_X86(unpacklo_epi8)(a, b);
+  if constexpr (kSize == 2) return INTERP_X86(unpacklo_epi16)(a, b);
+  return kSize == 4 ? INTERP_X86(unpacklo_epi32)(a, b) : INTERP_X86(unpacklo_epi64)(a, b);
+}
+
+template <int kSize = 1>
+INTERP_INLINE RawVector zip_high(RawVector a, RawVector b) {
+  if constexpr (kSize == 1) return INTERP_X86(unpackhi_epi8)(a, b);
+  if constexpr (kSize == 2) return INTERP_X86(unpackhi_epi16)(a, b);
+  return kSize == 4 ? INTERP_X86(unpackhi_epi32)(a, b) : INTERP_X86(unpackhi_epi64)(a, b);
+}
+
+class FixedPointSums {
+ public:
+  INTERP_INLINE explicit FixedPointSums(int32_t start) {
+    for (RawVector& sum : sums_) sum = INTERP_X86(set1_epi32)(start);
+  }
+
+  // Adds weights[0] * a + weights[1] * b.
+  INTERP_INLINE void add(RawVector a, RawVector b, const int16_t* weights) {
+    const RawVector pair = INTERP_X86(set1_epi32)(load_bytes<int32_t>(weights)), zero{};
+    const RawVector low = zip_low(a, b), high = zip_high(a, b);
+    const RawVector words[] = {zip_low(low, zero), zip_high(low, zero), zip_low(high, zero),
+                               zip_high(high, zero)};
+    for (int i = 0; i < 4; ++i) {
+      sums_[i] = INTERP_X86(add_epi32)(sums_[i], INTERP_X86(madd_epi16)(words[i], pair));
+    }
+  }
+
+  INTERP_INLINE RawVector to_bytes(int bits) const {
+    const RawVector shift = INTERP_X86(set1_epi32)(bits);
+    const auto words = [&](int i) INTERP_LAMBDA {
+      return INTERP_X86(packs_epi32)(INTERP_X86(srav_epi32)(sums_[i], shift),
+                                     INTERP_X86(srav_epi32)(sums_[i + 1], shift));
+    };
+    return INTERP_X86(packus_epi16)(words(0), words(2));
+  }
+
+ private:
+  RawVector sums_[4];
+};
+
+}  // namespace interp_ext::cpu

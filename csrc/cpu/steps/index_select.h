@@ -1,0 +1,25 @@
+// Copies chosen elements bit for bit, between any strides. That is the whole of a nearest resize.
+// It also gathers strided or sparsely read data into the dense form that the filters need.
+#pragma once
+
+#include "cpu/steps/step.h"
+
+namespace interp_ext::cpu {
+
+// From about this many bytes memcpy beats vector stores, because it writes whole cache lines
+// without reading them first.
+constexpr int64_t kLongCopy = 32 << 10;
+
+// In a slot that has indices, target i is a copy of source indices[i]. Other slots are unchanged.
+using SlotIndices = std::array<std::vector<int64_t>, kSlots>;
+StepPointer make_index_select(SlotIndices indices);
+
+// Describes a `slot` that is dense in the target, and whose pixels are dense in the source.
+struct PixelRow {
+  int slot;
+  int64_t pixel_bytes, source_stride, source_length;
+};
+// As above, but free to make a whole vector of such a row at a time, by shuffling.
+StepPointer make_index_select(SlotIndices indices, const PixelRow& row);
+
+}  // namespace interp_ext::cpu

@@ -1,0 +1,73 @@
+// The operations that a tile is made by. Each reads one view and writes another.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/table.h"
+#include "cpu/runtime/prefetch.h"
+#include "cpu/simd/target.h"
+
+namespace interp_ext::cpu {
+
+// A step that packs several targets into a vector must start at a multiple of this many.
+constexpr int kGranule = kVectorBytes;
+
+// What a thread lends to the step that it runs.
+struct StepContext {
+  Buffer scratch;
+  Prefetcher prefetcher;
+};
+
+template <class... Items>
+int64_t bytes_of(const std::vector<Items>&... tables) {
+  return (0 + ... + (tables.capacity() * sizeof(Items)));
+}
+
+// Steps that permute a row have table entries for every channel, not only for every pixel. Past
+// this many, the tables would cost more memory and time than the permuting saves.
+constexpr int64_t kMostLaneEntries = 1 << 21;
+
+class Step {
+ public:
+  virtual ~Step() = default;
+  // What must be read in `slot` to write `targets` there.
+  virtual Span sources(int slot, Span targets) const { return targets; }
+  virtual void run(const View& from, const View& to, StepContext& context) const = 0;
+  // The memory that it holds, which the cache of plans is bounded by.
+  virtual int64_t table_bytes() const = 0;
+};
+using StepPointer = std::unique_ptr<const Step>;
+
+// A step that applies a table along one slot.
+class FilterStep : public Step {
+ public:
+  Span sources(int slot, Span targets) const final {
+    if (slot != slot_) return targets;
+    return {windows_[targets.first >> granule_bits_].first,
+            windows_[(targets.end - 1) >> granule_bits_].end};
+  }
+
+  int64_t table_bytes() const override { return bytes_of(windows_); }
+
+ protected:
+  FilterStep(const Table& table, int slot, int granule)
+      : slot_(slot),
+        granule_bits_(__builtin_ctz(granule)),
+        windows_(ceil_div(table.size(), granule)) {
+    for (size_t i = 0; i < windows_.size(); ++i) {
+      const int64_t end = std::min<int64_t>((i + 1) * granule, table.size());
+      windows_[i] = {table.windows[i * granule].first, table.windows[end - 1].end};
+    }
+  }
+
+  Span window(int64_t granule) const { return windows_[granule]; }
+
+  const int slot_;
+
+ private:
+  const int granule_bits_;
+  std::vector<Span> windows_;
+};
+
+}  // namespace interp_ext::cpu

@@ -1,0 +1,21 @@
+// What every device's kernel does first: check the call, and allocate its result.
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include "core/problem.h"
+#include "ops/schema.h"
+
+namespace interp_ext {
+
+using Allocate = c10::function_ref<at::Tensor(c10::SymIntArrayRef, c10::MemoryFormat)>;
+
+// Raises for any bad argument. Sizes may be symbolic.
+at::Tensor checked_output(const at::Tensor& input, const Arguments& arguments, Allocate allocate);
+
+// The same for a result that the caller provides.
+void check_out(const at::Tensor& out, const at::Tensor& input, const Arguments& arguments);
+
+Scalar scalar_of(at::ScalarType dtype);
+
+}  // namespace interp_ext

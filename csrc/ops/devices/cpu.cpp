@@ -1,0 +1,50 @@
+// Hands CPU tensors, and torch's thread pool, to the engine of the chosen instruction set.
+#include "ops/devices/cpu.h"
+
+#include <ATen/EmptyTensor.h>
+#include <torch/library.h>
+
+#include <atomic>
+
+#include "ops/backend.h"
+#include "ops/devices/fallback.h"
+#include "ops/devices/huge_pages.h"
+#include "ops/devices/threads.h"
+
+namespace interp_ext {
+namespace {
+
+std::atomic<const cpu::Engine*> chosen_engine;
+
+at::Tensor allocate(const at::Tensor& input, c10::IntArrayRef sizes, c10::MemoryFormat format) {
+  // Not at::empty, which fills the memory in deterministic mode.
+  return at::detail::empty_generic(sizes, output_allocator(),
+                                   c10::DispatchKeySet(c10::DispatchKey::CPU), input.scalar_type(),
+                                   format);
+}
+
+void run(const Pass& pass) {
+  const cpu::Engine* engine = chosen_engine;
+  if (!engine) return run_with_torch_ops(pass);
+  try {
+    engine->resize(describe_problem(pass), torch_threads());
+    return;
+  } catch (const std::bad_alloc&) {
+  } catch (const std::length_error&) {
+  }
+  TORCH_CHECK_WITH(OutOfMemoryError, false, "can't allocate the filter tables to resize ",
+                   pass.source.sizes(), " to ", pass.target.sizes());
+}
+
+}  // namespace
+
+void use_cpu_engine(const cpu::Engine* engine) { chosen_engine = engine; }
+
+void empty_cpu_cache() {
+  release_spare_output();
+  if (const cpu::Engine* engine = chosen_engine) engine->forget_plans();
+}
+
+TORCH_LIBRARY_IMPL(interp_ext, CPU, library) { register_backend<allocate, run>(library); }
+
+}  // namespace interp_ext

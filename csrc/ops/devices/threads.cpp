@@ -1,0 +1,59 @@
+#include "ops/devices/threads.h"
+
+#include <ATen/Parallel.h>
+#include <torch/csrc/stable/c/shim.h>
+
+#include <atomic>
+#include <exception>
+
+#if __has_include(<pthread.h>)
+#include <dlfcn.h>
+#include <pthread.h>
+#endif
+
+namespace interp_ext {
+namespace {
+
+// at::parallel_for is a template, so it would bind to our compiler's OpenMP runtime, which need not
+// be torch's. torch_parallel_for is the same loop compiled inside torch. It would turn an exception
+// into a bare error code, so the first one is carried past it.
+void share(int64_t items, cpu::Threads::Work work) {
+  struct Job {
+    cpu::Threads::Work work;
+    std::atomic_flag failed;
+    std::exception_ptr error;
+  } job{work};
+  const auto run = [](int64_t first, int64_t end, void* context) {
+    Job& job = *static_cast<Job*>(context);
+    try {
+      job.work(first, end);
+    } catch (...) {
+      if (!job.failed.test_and_set()) job.error = std::current_exception();
+    }
+  };
+  const AOTITorchError status = torch_parallel_for(0, items, /*grain_size=*/1, run, &job);
+  if (job.error) std::rethrow_exception(job.error);
+  TORCH_CHECK(status == AOTI_TORCH_SUCCESS, "torch could not start its threads");
+}
+
+#if __has_include(<pthread.h>)
+// A forked child inherits OpenMP's record of its worker threads but not the threads, and would wait
+// for them forever. We start them on calls where torch stays serial, so they are ended before every
+// fork. Parent and child each start new ones when they need them.
+void end_openmp_threads() {
+  constexpr int kPauseSoft = 1;  // omp_pause_soft, which keeps the thread count.
+  if (void* pause = dlsym(RTLD_DEFAULT, "omp_pause_resource_all")) {
+    reinterpret_cast<int (*)(int)>(pause)(kPauseSoft);
+  }
+}
+
+[[maybe_unused]] const int fork_handler = pthread_atfork(end_openmp_threads, nullptr, nullptr);
+#endif
+
+}  // namespace
+
+cpu::Threads torch_threads() {
+  return {at::in_parallel_region() ? 1 : at::get_num_threads(), share};
+}
+
+}  // namespace interp_ext

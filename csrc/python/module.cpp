@@ -1,0 +1,121 @@
+// The eager entry. It reaches the same op as torch.ops does, without boxing the arguments.
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "ops/devices/cpu.h"
+#include "ops/devices/cuda.h"
+#include "ops/schema.h"
+#include "python/fast_path.h"
+
+namespace interp_ext {
+namespace {
+
+// Handing the GIL over and back would cost a small call more than its work.
+bool is_tiny(const at::Tensor& input, const Arguments& arguments) {
+  constexpr double kElements = 1 << 14;
+  if (input.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) return true;
+  double outputs = input.numel();
+  for (size_t i = 0; i < std::min(arguments.dims.size(), arguments.size.size()); ++i) {
+    outputs *= double(arguments.size[i].maybe_as_int().value_or(1)) / input.size(arguments.dims[i]);
+  }
+  return input.numel() + outputs < kElements;
+}
+
+auto without_gil_unless_tiny(const at::Tensor& input, const Arguments& arguments, auto call) {
+  std::optional<py::gil_scoped_release> release;
+  if (!is_tiny(input, arguments)) release.emplace();
+  return call();
+}
+
+c10::SymInt to_length(py::handle value, bool from_scale) {
+  if (!PyLong_Check(value.ptr())) return value.cast<c10::SymInt>();
+  int overflow = 0;
+  const int64_t length = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+  TORCH_CHECK(!overflow || !from_scale, "scale gives an output size that overflows int64");
+  TORCH_CHECK_TYPE(!overflow, "size must fit in int64");
+  return length;
+}
+
+using Floats = c10::SmallVector<double, 6>;
+
+std::optional<c10::ArrayRef<double>> read_floats(const std::optional<py::list>& list, Floats& to) {
+  if (!list) return std::nullopt;
+  for (py::handle value : *list) to.push_back(value.cast<double>());
+  return to;
+}
+
+// `Out` is nothing for `resize`, and a tensor for `resize_into`.
+template <class... Out>
+struct Eager {
+  static auto call(const Out&... out, const at::Tensor& input, const py::tuple& dims,
+                   const py::list& size, const std::optional<py::list>& scale,
+                   std::string_view filter, std::string_view coordinates, bool antialias,
+                   double cubic_a, std::string_view border, std::string_view arithmetic,
+                   bool adjoint, const std::optional<py::list>& region, double fill) {
+    HANDLE_TH_ERRORS
+    c10::DimVector axes;
+    c10::SymDimVector lengths;
+    Floats factors, bounds;
+    for (py::handle dim : dims) axes.push_back(dim.cast<int64_t>());
+    for (py::handle length : size) lengths.push_back(to_length(length, scale.has_value()));
+    const Rules rules = parse_rules(filter, coordinates, antialias, cubic_a, border, arithmetic);
+    const Arguments arguments{axes,  lengths, read_floats(scale, factors),
+                              rules, adjoint, read_floats(region, bounds),
+                              fill};
+    return without_gil_unless_tiny(input, arguments, [&] {
+      if constexpr (sizeof...(Out) == 0) {
+        return resize(input, arguments);
+      } else {
+        resize_into(out..., input, arguments);
+      }
+    });
+    END_HANDLE_TH_ERRORS_PYBIND
+  }
+};
+
+// Filled while the package is imported, and only read afterwards.
+std::vector<Mode> plain_modes;
+
+void add_plain_mode(
+    std::string name, int64_t axes, py::handle align_corners, py::bool_ antialias,
+    const std::tuple<std::string, std::string, bool, double, std::string, std::string>& rules) {
+  plain_modes.push_back({std::move(name), axes, align_corners.ptr(), antialias.ptr(),
+                         std::apply(parse_rules, rules)});
+}
+
+// Returns None unless the call is plain. Not through pybind11, which would add a tenth to its time.
+PyObject* interpolate_if_plain(PyObject*, PyObject* const* values, Py_ssize_t count) {
+  HANDLE_TH_ERRORS
+  TORCH_INTERNAL_ASSERT(count == PlainCall::kParameters);
+  PlainCall call;
+  if (!call.read(std::span<PyObject* const, PlainCall::kParameters>(values, count), plain_modes))
+    Py_RETURN_NONE;
+  const Arguments arguments = call.arguments();
+  return THPVariable_Wrap(without_gil_unless_tiny(call.input(), arguments,
+                                                  [&] { return resize(call.input(), arguments); }));
+  END_HANDLE_TH_ERRORS
+}
+
+}  // namespace
+
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, module, py::mod_gil_not_used()) {
+  static PyMethodDef fast_calls[] = {
+      {"interpolate_if_plain", reinterpret_cast<PyCFunction>(interpolate_if_plain), METH_FASTCALL},
+      {}};
+  if (PyModule_AddFunctions(module.ptr(), fast_calls) < 0) throw py::error_already_set();
+  module.def("add_plain_mode", &add_plain_mode);
+  module.def("resize", &Eager<>::call);
+  module.def("resize_into", &Eager<at::Tensor>::call);
+  module.def("empty_cache", &empty_cpu_cache);
+  module.def("use_no_cpu_engine", [] { use_cpu_engine(nullptr); });
+  module.def("use_cpu_engine", [](const py::capsule& capsule) {
+    void* engine = PyCapsule_GetPointer(capsule.ptr(), cpu::kEngineCapsule);
+    if (!engine) throw py::error_already_set();
+    use_cpu_engine(static_cast<const cpu::Engine*>(engine));
+  });
+#ifdef INTERP_EXT_CUDA
+  module.def("use_cuda_route", [](uint8_t route) { use_cuda_route(cuda::Route(route)); });
+#endif
+}
+
+}  // namespace interp_ext
