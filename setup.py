@@ -102,7 +102,7 @@ def extensions() -> list[Extension]:
     if sanitize:
         return engines
     ops = [path for path in files("ops/**/*.cpp") if path not in files(CUDA_BINDING)]
-    ops += files("python/*.cpp")
+    ops += files("core/*.cpp") + files("python/*.cpp")
     return [extension("_C", ops, ["-O2"], []), *engines]
 
 

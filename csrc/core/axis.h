@@ -104,8 +104,11 @@ inline Axis repeating_axis(int64_t in, int64_t out) {
 
 // Sets the axis's coordinate map. What goes into `post` is worked out in `Real`.
 template <class Real>
-void place_samples(Axis& axis, Coordinates coordinates, Real scale, Region region) {
+void place_samples(Axis& axis, Coordinates coordinates, std::optional<double> given_scale,
+                   Region region) {
   using enum Coordinates;
+  const Real scale = given_scale.value_or(0);
+  if (given_scale) axis.numerator = 1, axis.denominator = *given_scale;
   const bool corners = spans_corners(coordinates), lone = axis.out == 1;
   const Real in = axis.in, start = region.start, end = region.end;
   if (corners || coordinates == half_pixel_corner_step) {
@@ -130,6 +133,59 @@ void place_samples(Axis& axis, Coordinates coordinates, Real scale, Region regio
   } else {
     axis.post += axis.extent * (in / 2 * (1 - Real(axis.out) / (scale * in)));
   }
+}
+
+// Once the samples are placed. ONNX Runtime widens an antialiasing filter by `inverse_scale`, and
+// everyone else by the step.
+inline void set_step(Axis& axis, std::optional<double> inverse_scale = std::nullopt) {
+  axis.step = axis.extent * axis.numerator / axis.denominator;
+  if (axis.precision == Precision::float32) axis.step = round_to_float32(axis.step);
+  if (axis.antialias) axis.stretch = std::max(inverse_scale.value_or(std::abs(axis.step)), 1.0);
+}
+
+// Each of the next five places the samples with one library's roundings.
+
+inline void place_exactly(Axis& axis, const Rules& rules, std::optional<double> scale,
+                          Region region) {
+  place_samples<double>(axis, rules.coordinates, scale, region);
+  if (rules.arithmetic == Arithmetic::float32_quotient) {
+    set_step(axis, scale ? 1 / *scale : double(axis.in) / axis.out);
+  } else {
+    set_step(axis);
+  }
+  axis.overflows_double = axis.extent == 1 && axis.numerator * axis.denominator > kExactProduct;
+}
+
+inline void place_as_torch(Axis& axis, const Rules& rules, std::optional<double> scale,
+                           Region region) {
+  place_samples<double>(axis, rules.coordinates, scale, region);
+  set_step(axis);
+  axis.fused = true;
+}
+
+// Paddle rounds the step to float32 even where it goes on in float64.
+inline void place_as_paddle(Axis& axis, const Rules& rules, std::optional<double> scale,
+                            Region region) {
+  place_samples<double>(axis, rules.coordinates, scale, region);
+  axis.numerator = round_to_float32(axis.numerator / axis.denominator);
+  axis.denominator = 1;
+  set_step(axis);
+  axis.fused = !is_nearest(axis.filter);
+}
+
+// ONNX Runtime divides by a float32 scale, which it finds from the lengths if it is given none.
+inline void place_as_onnx_runtime(Axis& axis, const Rules& rules, std::optional<double> scale,
+                                  Region region) {
+  scale = round_to_float32(scale.value_or(double(axis.out) / axis.in));
+  place_samples<float>(axis, rules.coordinates, scale, region);
+  set_step(axis, 1 / *scale);
+}
+
+// OpenCV inverts the scale, even one that it found from the lengths. That decides its ties.
+inline void place_as_opencv(Axis& axis, std::optional<double> scale) {
+  axis.numerator = 1;
+  axis.denominator = scale.value_or(double(axis.out) / axis.in);
+  set_step(axis);
 }
 
 inline void choose_rounding(Axis& axis, Arithmetic arithmetic) {
@@ -160,10 +216,7 @@ inline std::optional<Axis> describe_axis(const Rules& rules, Scalar type, int64_
   axis.filter = rules.filter;
   if (pools) return axis;
   if (is_inter_area(rules.filter)) {
-    // OpenCV inverts the scale, even one that it found from the lengths. That decides ties.
-    axis.numerator = 1;
-    axis.denominator = scale.value_or(double(out) / in);
-    axis.step = 1 / axis.denominator;
+    place_as_opencv(axis, scale);
     return axis;
   }
 
@@ -171,31 +224,16 @@ inline std::optional<Axis> describe_axis(const Rules& rules, Scalar type, int64_
   axis.cubic_a = rules.cubic_a;
   axis.antialias = rules.antialias && !is_nearest(rules.filter) && rules.filter != Filter::area;
   axis.precision = choose_precision(rules, type, in, out);
-  const bool rounds = axis.precision != Precision::exact;
-  const bool divides = rules.arithmetic == Arithmetic::float32_quotient;
-  axis.fused =
-      rounds && !divides && (rules.arithmetic == Arithmetic::torch || !is_nearest(axis.filter));
-
-  if (rounds && divides) scale = round_to_float32(scale.value_or(double(out) / in));
-  if (scale) {
-    axis.numerator = 1;
-    axis.denominator = *scale;
-  }
-  const double inverse_scale = axis.numerator / axis.denominator;
-  if (rounds && divides) {
-    place_samples<float>(axis, rules.coordinates, *scale, region);
+  axis.overflows_double = false;
+  if (axis.precision == Precision::exact) {
+    place_exactly(axis, rules, scale, region);
+  } else if (rules.arithmetic == Arithmetic::torch) {
+    place_as_torch(axis, rules, scale, region);
+  } else if (rules.arithmetic == Arithmetic::float32_quotient) {
+    place_as_onnx_runtime(axis, rules, scale, region);
   } else {
-    place_samples<double>(axis, rules.coordinates, scale.value_or(0), region);
+    place_as_paddle(axis, rules, scale, region);
   }
-  if (rounds && is_float32(rules.arithmetic) && !divides) {
-    axis.numerator = round_to_float32(axis.numerator / axis.denominator);
-    axis.denominator = 1;
-  }
-  axis.step = axis.extent * axis.numerator / axis.denominator;
-  if (axis.precision == Precision::float32) axis.step = round_to_float32(axis.step);
-  if (axis.antialias) axis.stretch = std::max(divides ? inverse_scale : std::abs(axis.step), 1.0);
-  axis.overflows_double =
-      !rounds && axis.extent == 1 && axis.numerator * axis.denominator > kExactProduct;
   choose_rounding(axis, rules.arithmetic);
   return axis;
 }

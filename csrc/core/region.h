@@ -24,9 +24,8 @@ inline Span outputs_inside(const Axis& axis, const Rules& rules) {
   // A region that ends on the input's end must not lose its last sample to a rounding.
   const double slack = axis.precision == Precision::exact ? 0x1p-40 * axis.in : 0;
   const auto depth = [&](int64_t d) {
-    const double x = axis.precision == Precision::float32 ? coordinate<float>(axis, d, axis.post)
-                                                          : coordinate<double>(axis, d, axis.post);
-    return x - low;
+    return with_coordinate_type(
+        axis, [&]<class Real>(Real) { return coordinate<Real>(axis, d, axis.post) - low; });
   };
   const auto is_past = [&](int64_t d) {
     return corners ? depth(d) > axis.in - 1 + slack : depth(d) >= axis.in - slack;

@@ -5,32 +5,10 @@
 #include <utility>
 
 #include "core/fixed_point.h"
+#include "core/known_axis.h"
 
 namespace interp_ext {
 namespace {
-
-// A loop over taps is several times faster when the compiler knows the kind of axis. This calls
-// body(axis, Real{}), inlined once for each common kind of axis. The assignments change nothing,
-// except that they make those fields constants.
-template <class Body>
-__attribute__((flatten)) inline void with_known_axis(Axis axis, Body body) {
-  const auto known = [&](Filter filter, Precision precision) {
-    const bool fused = precision != Precision::exact;
-    if (axis.filter != filter || axis.precision != precision || axis.fused != fused) return false;
-    if (axis.antialias || axis.border != Border::clamp || axis.extent != 1 || axis.overflows_double)
-      return false;
-    axis.filter = filter, axis.precision = precision, axis.fused = fused;
-    axis.antialias = axis.overflows_double = false, axis.border = Border::clamp, axis.extent = 1;
-    return true;
-  };
-  if (known(Filter::linear, Precision::float32)) return body(axis, float{});
-  if (known(Filter::linear, Precision::float64)) return body(axis, double{});
-  if (known(Filter::cubic, Precision::float32)) return body(axis, float{});
-  if (known(Filter::nearest_floor, Precision::float32)) return body(axis, float{});
-  if (known(Filter::nearest_floor, Precision::exact)) return body(axis, double{});
-  if (known(Filter::pool, Precision::exact)) return body(axis, double{});
-  axis.precision == Precision::float32 ? body(axis, float{}) : body(axis, double{});
-}
 
 Table forward_table(const Axis& any_axis, Span outputs) {
   Table table;
@@ -140,43 +118,9 @@ void Table::collapse() {
   weights = std::move(sums);
 }
 
-Span readers_of(const Axis& axis, Span inputs) {
-  if (inputs.size() == axis.in) return {0, axis.out};
-  return axis.precision == Precision::float32 ? readers<float>(axis, inputs)
-                                              : readers<double>(axis, inputs);
-}
-
 Table make_table(const Axis& axis, bool adjoint, Span targets) {
   return adjoint ? adjoint_table(axis, targets) : forward_table(axis, targets);
 }
-
-bool has_linear_pairs(const Axis& axis) {
-  return regular_length(axis) == 2 && axis.in > 1 && axis.in <= INT32_MAX &&
-         axis.precision != Precision::float64_floored_in_float32;
-}
-
-template <class Weight>
-LinearPairs<Weight>::LinearPairs(const Axis& any_axis, Span outputs) : count(outputs.size()) {
-  const auto fill = [this, outputs]<class Real>(const Axis axis, Real) {
-    const Real start = outputs.first, last = axis.in - 1;
-    const int size = outputs.size();
-    // In one loop, GCC would branch on the clamping and not vectorise.
-    Real xs[kMost];
-    for (int i = 0; i < size; ++i) {
-      const Real x = coordinate_of(axis, start + Real(i) + Real(axis.pre), axis.post);
-      xs[i] = std::min(std::max(x, Real(0)), last);
-    }
-    for (int i = 0; i < size; ++i) {
-      first[i] = xs[i];
-      const Real weight = 1 - (xs[i] - Real(first[i]));
-      left[i] = weight;
-      right[i] = 1 - weight;
-    }
-  };
-  with_known_axis(any_axis, fill);
-}
-template struct LinearPairs<float>;
-template struct LinearPairs<double>;
 
 std::vector<int64_t> nearest_indices(const Axis& any_axis, Span targets) {
   std::vector<int64_t> indices(targets.size());

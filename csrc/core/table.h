@@ -38,24 +38,8 @@ struct Table {
   void collapse();
 };
 
-Span readers_of(const Axis& axis, Span inputs);
-
 // The rows `targets` of the axis's matrix, or of its transpose.
 Table make_table(const Axis& axis, bool adjoint, Span targets);
-
-// Plain linear taps, in a form that is several times cheaper to make than a table. Past an edge
-// the weights are 1 and 0, and the right tap may lie outside.
-template <class Weight>
-struct LinearPairs {
-  static constexpr int kMost = 1024;
-
-  LinearPairs(const Axis& axis, Span outputs);
-
-  int count;
-  int32_t first[kMost];
-  Weight left[kMost], right[kMost];
-};
-bool has_linear_pairs(const Axis& axis);
 
 std::vector<int64_t> nearest_indices(const Axis& axis, Span targets);
 

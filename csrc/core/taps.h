@@ -22,7 +22,14 @@ INTERP_HOST_DEVICE T clamped(T value, T low, T high) {
   return high < raised ? high : raised;
 }
 
-// Below, `Real` is float on an axis of Precision::float32 and double on any other.
+// Calls body(Real{}) with the type that the axis's coordinates are computed in. That is the `Real`
+// of everything below.
+template <class Body>
+__attribute__((always_inline)) INTERP_HOST_DEVICE auto with_coordinate_type(const Axis& axis,
+                                                                            Body body) {
+  return axis.precision == Precision::float32 ? body(float{}) : body(double{});
+}
+
 template <class Real>
 INTERP_HOST_DEVICE Real coordinate_of(const Axis& axis, Real position, double post) {
   if (axis.fused) return std::fma(Real(axis.step), position, Real(post));
@@ -297,6 +304,11 @@ INTERP_HOST_DEVICE Span readers(const Axis& axis, Span inputs) {
                       [&](int64_t d) { return Taps<Real>(axis, d).window.end > inputs.first; }),
           first_where(axis.out, guess(inputs.end),
                       [&](int64_t d) { return Taps<Real>(axis, d).window.first >= inputs.end; })};
+}
+
+inline Span readers_of(const Axis& axis, Span inputs) {
+  if (inputs.size() == axis.in) return {0, axis.out};
+  return with_coordinate_type(axis, [&]<class Real>(Real) { return readers<Real>(axis, inputs); });
 }
 
 }  // namespace interp_ext

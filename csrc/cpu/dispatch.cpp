@@ -38,7 +38,7 @@ void resize_in_segments(const Problem& problem, int index, const Threads& thread
   const auto run = [&](int64_t first, int64_t end) {
     for (int64_t i = first; i < end; ++i) {
       const Segment segment{index, {i * piece, std::min(length, (i + 1) * piece)}, bits};
-      Plan(problem, segments == 1 ? threads.count : 1, segment)
+      Plan(problem, segments == 1 ? threads.count : 1, SumOrder::any, segment)
           .run(problem.source, problem.target, threads);
     }
   };
@@ -59,14 +59,16 @@ void resize(const Problem& problem, const Threads& threads) {
     if (sizes[i] > sizes[largest]) largest = i;
   }
   PlanCache& cache = thread_cache();
-  // A signal's table pays only when it is used again, and audio tends to differ in length each
-  // time.
-  if (has_few_lines(problem) &&
-      (total > kLargestTable || !plan_can_pay(problem) || !cache.seen_before(problem))) {
-    return resize_few_lines(problem, threads);
+  if (has_few_lines(problem)) {
+    // A plan is several times as fast, but only once it is made, and audio seldom repeats a length.
+    // So it is made for the second call of a shape, and must then add taps in the same order.
+    const bool plans =
+        total <= kLargestTable && plan_can_pay(problem) && cache.seen_before(problem);
+    return plans ? cache.run(problem, SumOrder::by_tap, threads)
+                 : resize_few_lines(problem, threads);
   }
   if (total > kLargestTable) return resize_in_segments(problem, largest, threads);
-  cache.run(problem, threads);
+  cache.run(problem, SumOrder::any, threads);
 }
 
 int add_engine(PyObject* module) {

@@ -28,11 +28,7 @@ int64_t most_readers(const Axis& axis) {
   if (window >= axis.in || axis.step <= 0) return axis.out;
   const double inside = (window + rounding_error(axis)) / axis.step + 1;
   // Outputs that sample past an edge all read its pixel, and there can be any number of them.
-  const auto count_readers = [&](int64_t j) {
-    return (axis.precision == Precision::float32 ? readers<float>(axis, {j, j + 1})
-                                                 : readers<double>(axis, {j, j + 1}))
-        .size();
-  };
+  const auto count_readers = [&](int64_t j) { return readers_of(axis, {j, j + 1}).size(); };
   return std::max(
       {int64_t(std::min<double>(inside, axis.out)), count_readers(0), count_readers(axis.in - 1)});
 }

@@ -52,9 +52,9 @@ __global__ void __launch_bounds__(kTableThreads)
   std::byte* memory = survey.bands.memory;
   if (band.totals == kAbsent && band.votes == kAbsent) return;
 
-  const double largest = band.axis.precision == Precision::float32
-                             ? survey_rows<float>(band, memory, lane_bits, block, blocks)
-                             : survey_rows<double>(band, memory, lane_bits, block, blocks);
+  const double largest = with_coordinate_type(band.axis, [&](auto real) {
+    return survey_rows<decltype(real)>(band, memory, lane_bits, block, blocks);
+  });
   if (band.votes == kAbsent) return;
 
   uint32_t vote = 1u << interp_ext::fraction_bits(largest);

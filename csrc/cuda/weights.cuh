@@ -76,9 +76,9 @@ __device__ __forceinline__ Span visit_taps_in(const Band& band, std::byte* memor
 template <class Use>
 __device__ __forceinline__ Span visit_taps(const Band& band, std::byte* memory, int64_t target,
                                            int lane, int lanes, Use use) {
-  return band.axis.precision == Precision::float32
-             ? visit_taps_in<float>(band, memory, target, lane, lanes, use)
-             : visit_taps_in<double>(band, memory, target, lane, lanes, use);
+  return with_coordinate_type(band.axis, [&](auto real) __attribute__((always_inline)) {
+    return visit_taps_in<decltype(real)>(band, memory, target, lane, lanes, use);
+  });
 }
 
 // Does one of `bands.jobs()`, with the tables in `memory`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/integers.h"
+#include "core/known_axis.h"
 #include "core/table.h"
 #include "cpu/runtime/buffer.h"
 #include "cpu/simd/convert.h"
@@ -166,6 +167,41 @@ void scatter_nearest(const FewLines& few, Span targets, Buffer& scratch) {
   };
   sum_pieces<T, Sum>(few, targets, scratch, nearest_indices, add);
 }
+
+bool has_linear_pairs(const Axis& axis) {
+  return regular_length(axis) == 2 && axis.in > 1 && axis.in <= INT32_MAX &&
+         axis.precision != Precision::float64_floored_in_float32;
+}
+
+// The taps of plain linear, in a layout that is three times as fast to fill as a Table. Past an
+// edge the weights are 1 and 0, and the right tap may lie outside the input.
+template <class Weight>
+struct LinearPairs {
+  static constexpr int kMost = 1024;
+
+  LinearPairs(const Axis& any_axis, Span outputs) : count(outputs.size()) {
+    with_known_axis(any_axis, [this, outputs]<class Real>(const Axis axis, Real) {
+      const Real start = outputs.first, last = axis.in - 1;
+      const int size = outputs.size();
+      // In one loop, GCC would branch on the clamping and not vectorise.
+      Real xs[kMost];
+      for (int i = 0; i < size; ++i) {
+        const Real x = coordinate_of(axis, start + Real(i) + Real(axis.pre), axis.post);
+        xs[i] = std::min(std::max(x, Real(0)), last);
+      }
+      for (int i = 0; i < size; ++i) {
+        first[i] = xs[i];
+        const Real fraction = xs[i] - Real(first[i]);
+        left[i] = triangle(fraction);
+        right[i] = triangle(1 - fraction);
+      }
+    });
+  }
+
+  int count;
+  int32_t first[kMost];
+  Weight left[kMost], right[kMost];
+};
 
 template <class T, class Sum>
 void gather_pairs(const FewLines& few, Span targets, Buffer&) {

@@ -16,6 +16,11 @@ constexpr double kElementsPerThread = 1 << 15;
 // A longer window is cut into parts, which threads can share without changing a bit.
 constexpr int64_t kPartElements = 1 << 16, kFewestPartPixels = 256;
 
+// On windows shorter than these, a plan is faster. The more lines share its weights, the longer the
+// windows on which it still wins.
+constexpr int64_t kShortestWholeLine = 12, kShortestInFewLines = 32, kShortestInManyLines = 256;
+constexpr int64_t kShortestInterleaved = 128;
+
 // The call as a pooling from `input` to `output`, which runs backwards if it `spreads`. Repeating a
 // single value is that too, without the dividing.
 struct MeanPool {
@@ -33,7 +38,40 @@ Dim transposed(const Dim& dim) {
   return {dim.target_length, dim.source_length, dim.target_stride, dim.source_stride, dim.axis};
 }
 
-// Several axes make one line if each is pooled to a single value and they are dense together.
+// Finds the lines, and the pooled axis. Several axes become one if each is pooled to a single value
+// and they are dense together. Returns false if they cannot.
+bool merge_axes(const Problem& problem, MeanPool& pool) {
+  int64_t in = 1, out = 1;
+  for (int i = problem.rank - 1; i >= 0; --i) {
+    const Dim dim = pool.spreads ? transposed(problem.dims[i]) : problem.dims[i];
+    if (dim.axis == kUnchanged) {
+      pool.lines.push_back(dim);
+      continue;
+    }
+    if (in == 1) pool.input_stride = dim.source_stride;
+    const bool is_dense = dim.source_stride == in * pool.input_stride;
+    if (!is_dense || (problem.axis_count > 1 && dim.target_length > 1)) return false;
+    in *= dim.source_length;
+    out = dim.target_length;
+    pool.output_stride = dim.target_stride;
+  }
+  pool.axis = repeating_axis(in, out);
+  pool.axis.filter = Filter::pool;
+  return true;
+}
+
+// For a strided axis: if channels fill its gaps, they are summed together. Returns false if not.
+bool take_interleaved_channels(MeanPool& pool) {
+  const auto pixel = std::ranges::find_if(pool.lines, [&](const Dim& dim) {
+    return dim.source_stride == 1 && dim.source_length == pool.input_stride;
+  });
+  if (pixel == pool.lines.end()) return false;
+  pool.channels = pixel->source_length;
+  pool.channel_stride = pixel->target_stride;
+  pool.lines.erase(pixel);
+  return true;
+}
+
 std::optional<MeanPool> describe_mean_pool(const Problem& problem) {
   const std::span axes(problem.axes, problem.axis_count);
   const bool pools =
@@ -46,41 +84,25 @@ std::optional<MeanPool> describe_mean_pool(const Problem& problem) {
                 .spreads = problem.adjoint == pools,
                 .divides = pools};
   if (pool.spreads) std::swap(pool.input, pool.output);
-  int64_t in = 1, out = 1, lines = 1;
-  for (int i = problem.rank - 1; i >= 0; --i) {
-    const Dim dim = pool.spreads ? transposed(problem.dims[i]) : problem.dims[i];
-    if (dim.axis == kUnchanged) {
-      pool.lines.push_back(dim);
-      lines *= dim.target_length;
-      continue;
-    }
-    if (in == 1) pool.input_stride = dim.source_stride;
-    if (dim.source_stride != in * pool.input_stride ||
-        (problem.axis_count > 1 && dim.target_length > 1)) {
-      return std::nullopt;
-    }
-    in *= dim.source_length;
-    out = dim.target_length;
-    pool.output_stride = dim.target_stride;
-  }
-  // A plan pays on shorter or strided windows, once enough lines share its weights.
-  const bool few_lines = lines <= kFewLines;
-  if (in / out < (out == 1 ? 12 : few_lines ? 32 : 256)) return std::nullopt;
-  if (pool.input_stride > 1 && !(pool.spreads && few_lines)) {
-    const auto pixel = std::ranges::find_if(pool.lines, [&](const Dim& dim) {
-      return dim.source_stride == 1 && dim.source_length == pool.input_stride;
-    });
-    if (pool.spreads || pixel == pool.lines.end() || in / out < 128) return std::nullopt;
-    pool.channels = pixel->source_length;
-    pool.channel_stride = pixel->target_stride;
-    lines /= pool.channels;
-    pool.lines.erase(pixel);
+  if (!merge_axes(problem, pool)) return std::nullopt;
+
+  int64_t lines = 1;
+  for (const Dim& dim : pool.lines) lines *= dim.target_length;
+  const int64_t window = pool.axis.in / pool.axis.out;
+  const int64_t shortest = pool.axis.out == 1   ? kShortestWholeLine
+                           : lines <= kFewLines ? kShortestInFewLines
+                                                : kShortestInManyLines;
+  if (window < shortest) return std::nullopt;
+  if (pool.input_stride > 1) {
+    // Spreading takes any stride, though slowly. Summing needs the gaps filled by channels.
+    const bool is_fast = pool.spreads
+                             ? lines <= kFewLines
+                             : window >= kShortestInterleaved && take_interleaved_channels(pool);
+    if (!is_fast) return std::nullopt;
   }
 
   if (pool.lines.empty()) pool.lines.push_back({1, 1, 0, 0, kUnchanged});
-  pool.axis = repeating_axis(in, out);
-  pool.axis.filter = Filter::pool;
-  pool.count = lines * out;
+  pool.count = lines / pool.channels * pool.axis.out;
   pool.part_length = std::max(kFewestPartPixels, kPartElements / pool.channels);
   pool.parts = ceil_div(window_bound(pool.axis), pool.part_length);
   return pool;

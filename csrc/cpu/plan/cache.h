@@ -10,8 +10,9 @@ namespace interp_ext::cpu {
 
 class PlanCache {
  public:
-  // Runs the problem by its plan, which is made and kept if it is new.
-  void run(const Problem& problem, const Threads& threads) {
+  // Runs the problem by its plan, which is made and kept if it is new. A given problem must always
+  // come with the same `order`.
+  void run(const Problem& problem, SumOrder order, const Threads& threads) {
     const uint64_t hash = hash_of(problem);
     for (size_t i = 0; i < kPlans; ++i) {
       if (hashes_[i] == hash && entries_[i] && entries_[i]->matches(problem, threads.count))
@@ -19,7 +20,7 @@ class PlanCache {
     }
     const size_t oldest = next_ % kPlans;
     drop(oldest);  // First, so that the new plan can have its memory.
-    auto entry = std::make_unique<Entry>(problem, threads.count);
+    auto entry = std::make_unique<Entry>(problem, threads.count, order);
     entry->plan.run(problem.source, problem.target, threads);
     if (entry->bytes > kMostBytes) return;
     bytes_ += entry->bytes;
@@ -64,11 +65,11 @@ class PlanCache {
   }
 
   struct Entry {
-    Entry(const Problem& problem, int threads)
+    Entry(const Problem& problem, int threads, SumOrder order)
         : settings(settings_of(problem, threads)),
           axes(axes_of(problem).begin(), axes_of(problem).end()),
           dims(dims_of(problem).begin(), dims_of(problem).end()),
-          plan(problem, threads),
+          plan(problem, threads, order),
           bytes(plan.table_bytes()) {}
 
     bool matches(const Problem& problem, int threads) const {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "cpu/direct/few_lines.h"
 #include "cpu/plan/costs.h"
 #include "cpu/steps/convert.h"
 #include "cpu/steps/fixed_point.h"
@@ -15,12 +14,12 @@ namespace {
 
 class ChainBuilder {
  public:
-  ChainBuilder(Slots& slots, const Problem& problem, Summation summation)
+  ChainBuilder(Slots& slots, const Problem& problem, Summation summation, SumOrder order)
       : slots_(slots),
         type_(problem.type),
         element_size_(problem.element_size),
         summation_(summation),
-        in_order_(has_few_lines(problem)) {
+        sum_order_(order) {
     for (int s = 0; s < kSlots; ++s) {
       lengths_[s] = slots[s].source_length;
       if (!slots[s].resized()) continue;
@@ -68,7 +67,7 @@ class ChainBuilder {
     if (fixed_point) chain_.scratch_budget *= 8;
     if (!fixed_point && add_two_tap_2d()) return std::move(chain_);
 
-    const RowFormat format{channels_, rows_at_hand(), sum_, in_order_};
+    const RowFormat format{channels_, rows_at_hand(), sum_, sum_order_};
     std::optional<Costs> costs(std::in_place, slots_, chain_.row_slot, chain_.traffic, type_,
                                format);
     const bool picks = costs->selecting_pays(lengths_);
@@ -203,7 +202,7 @@ class ChainBuilder {
   const Scalar type_;
   const int element_size_;
   const Summation summation_;
-  const bool in_order_;  // To give the bits that resize_few_lines gave on the first call.
+  const SumOrder sum_order_;
   Scalar sum_ = type_, current_ = type_;
   Lengths lengths_;  // After the stages so far.
   int64_t channels_;
@@ -213,8 +212,8 @@ class ChainBuilder {
 
 }  // namespace
 
-Chain make_chain(Slots& slots, const Problem& problem, Summation summation) {
-  ChainBuilder builder(slots, problem, summation);
+Chain make_chain(Slots& slots, const Problem& problem, Summation summation, SumOrder order) {
+  ChainBuilder builder(slots, problem, summation, order);
   return summation.method == Method::copy ? std::move(builder).copy() : std::move(builder).filter();
 }
 

@@ -37,6 +37,6 @@ struct Chain {
 };
 
 // May rewrite the slots' tables and source lengths to skip what is not read.
-Chain make_chain(Slots& slots, const Problem& problem, Summation summation);
+Chain make_chain(Slots& slots, const Problem& problem, Summation summation, SumOrder order);
 
 }  // namespace interp_ext::cpu

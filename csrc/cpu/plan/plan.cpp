@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cpu/direct/few_lines.h"
 #include "cpu/plan/runner.h"
 
 namespace interp_ext::cpu {
@@ -18,7 +17,7 @@ bool should_follow_source(const Problem& problem) {
 }
 
 // Gives a resized slot its taps for `targets`, and returns the sources that they span.
-Span fill_taps(Slot& slot, const Problem& problem, Method method, Span targets) {
+Span fill_taps(Slot& slot, const Problem& problem, Method method, SumOrder order, Span targets) {
   const Axis& axis = problem.axes[slot.axis];
   if (method == Method::copy) {
     slot.indices = nearest_indices(axis, targets);
@@ -27,8 +26,8 @@ Span fill_taps(Slot& slot, const Problem& problem, Method method, Span targets) 
   slot.table = make_table(axis, problem.adjoint, targets);
   if (method == Method::fixed_point) {
     slot.fraction_bits = fraction_bits(slot.table);
-  } else if (slot.source_stride == 0 && !has_few_lines(problem)) {
-    // One tap will do. A signal's must stay apart, to give the bits that resize_few_lines gave.
+  } else if (slot.source_stride == 0 && order == SumOrder::any) {
+    // An expanded source is one value all along the axis, so one tap will do.
     slot.table.collapse();
     slot.source_length = 1;
   }
@@ -77,7 +76,8 @@ void join_short_rows(Slots& slots, int element_size) {
 
 }  // namespace
 
-Plan::Plan(const Problem& problem, int max_threads, std::optional<Segment> segment) {
+Plan::Plan(const Problem& problem, int max_threads, SumOrder order,
+           std::optional<Segment> segment) {
   const Summation summation = choose_summation(problem);
   Slots slots =
       assign_slots(problem, summation.method != Method::copy && should_follow_source(problem));
@@ -87,7 +87,7 @@ Plan::Plan(const Problem& problem, int max_threads, std::optional<Segment> segme
     if (slot.resized()) {
       const bool is_cut = segment && segment->axis == slot.axis;
       const Span targets = is_cut ? segment->targets : Span{0, slot.target_length};
-      const Span sources = fill_taps(slot, problem, summation.method, targets);
+      const Span sources = fill_taps(slot, problem, summation.method, order, targets);
       if (is_cut) {
         renumber_sources(slot, sources);
         slot.target_length = targets.size();
@@ -102,7 +102,7 @@ Plan::Plan(const Problem& problem, int max_threads, std::optional<Segment> segme
     source_.stride[s] = slots[s].source_stride;
     target_.stride[s] = slots[s].target_stride;
   }
-  chain_ = make_chain(slots, problem, summation);
+  chain_ = make_chain(slots, problem, summation, order);
   int64_t repeats = 1;
   for (const Dim& dim : outer_) repeats *= dim.target_length;
   tiling_ = make_tiling(slots, chain_, repeats, max_threads);

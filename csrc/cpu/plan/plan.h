@@ -20,7 +20,8 @@ struct Segment {
 
 class Plan {
  public:
-  Plan(const Problem& problem, int max_threads, std::optional<Segment> segment = std::nullopt);
+  Plan(const Problem& problem, int max_threads, SumOrder order,
+       std::optional<Segment> segment = std::nullopt);
 
   void run(const void* source, void* target, const Threads& threads) const;
   int64_t table_bytes() const;

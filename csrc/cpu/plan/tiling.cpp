@@ -26,8 +26,9 @@ class Tiler {
   Tiler(const Slots& slots, const Chain& chain)
       : slots_(slots), chain_(chain), first_(chain.stages.front()) {
     for (int s = 0; s < kSlots; ++s) extent_[s] = tiling_.cuts[s].length = slots[s].target_length;
-    for (const Stage& stage : chain.stages) {
-      if (stage.slot >= 0) cycles_before_[stage.slot] = cycles_;
+    for (size_t i = 0; i < chain.stages.size(); ++i) {
+      const Stage& stage = chain.stages[i];
+      if (stage.slot >= 0) stage_of_[stage.slot] = i, cycles_before_[stage.slot] = cycles_;
       cycles_ += stage.cycles;
     }
   }
@@ -69,7 +70,7 @@ class Tiler {
 
   // A tile's extent in slot `s` when the filter of slot `reader` reads it.
   double extent_at(int reader, int s) const {
-    const bool done = !slots_[s].resized() || cycles_before_[s] < cycles_before_[reader];
+    const bool done = !slots_[s].resized() || stage_of_[s] < stage_of_[reader];
     return done ? extent_[s] : source_extent(s);
   }
 
@@ -143,8 +144,7 @@ class Tiler {
     double least = 1;
     for (const Stage& stage : chain_.stages) {
       if (stage.rows_at_once == 1 || s >= stage.slot) continue;
-      const bool filtered_later =
-          slots_[s].resized() && cycles_before_[s] > cycles_before_[stage.slot];
+      const bool filtered_later = slots_[s].resized() && stage_of_[s] > stage_of_[stage.slot];
       const double rows_in_one = bytes_read(stage, s + 1) / bytes_read(stage, stage.slot) *
                                  (filtered_later ? ratio(s) : 1);
       const int groups = stage.transposes_rows ? row_groups : 1;
@@ -185,7 +185,7 @@ class Tiler {
   // Neighbouring targets read the same runs of the source, which should still be near by then.
   void keep_first_window_cached() {
     int s = 0;
-    while (s < kSlots && !(slots_[s].resized() && cycles_before_[s] == 0)) ++s;
+    while (s < kSlots && !(slots_[s].resized() && stage_of_[s] == 0)) ++s;
     if (s == kSlots || taps(s) <= ratio(s)) return;
     halve_until(s + 1, kStrict, [&] { return taps(s) * source_bytes(s + 1) <= kLevel2Bytes / 2; });
   }
@@ -219,7 +219,10 @@ class Tiler {
   const Chain& chain_;
   const Stage& first_;
   std::array<int64_t, kSlots> extent_;
-  std::array<double, kSlots> cycles_before_{};  // The cost of the stages before a slot's filter.
+  // For each resized slot, the stage that resizes it, and the cost of the stages before that. A
+  // stage that resizes several slots at once is its chain's only one, so the 0s are right for it.
+  std::array<int, kSlots> stage_of_{};
+  std::array<double, kSlots> cycles_before_{};
   double cycles_ = 0;
   Tiling tiling_;
 };

@@ -10,7 +10,7 @@ struct RowFormat {
   int64_t channels;
   double rows;  // How many rows a step can count on getting in one call.
   Scalar sum;
-  bool in_order;  // Each target's taps must be added one by one, from the first.
+  SumOrder order;
 };
 
 // Each `*_cycles` is the estimated cost of one row.

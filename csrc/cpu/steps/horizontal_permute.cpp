@@ -238,13 +238,13 @@ class PermutingHorizontal final : public FilterStep {
 using DepthCosts = std::array<double, 5>;  // At depths 1, 2, 4, 8 and 16.
 
 DepthCosts depth_costs(const Table& table, const RowFormat& format) {
-  const auto [channels, rows, sum, in_order] = format;
+  const auto [channels, rows, sum, order] = format;
   const int lanes = sum == Scalar::float64 ? Vec<double>::size() : Vec<float>::size();
   const int64_t entries = (table.size() + table.weights.size()) * channels;
   const bool is_eligible = channels < lanes && entries <= kMostLaneEntries;
   DepthCosts costs;
   for (size_t i = 0; i < costs.size(); ++i) {
-    const bool fits = is_eligible && 1 << i <= (in_order ? 1 : lanes);
+    const bool fits = is_eligible && 1 << i <= (order == SumOrder::by_tap ? 1 : lanes);
     costs[i] = fits ? cycles_at(table, channels, lanes, 1 << i) : kNever;
   }
   return costs;

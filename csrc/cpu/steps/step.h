@@ -13,6 +13,9 @@ namespace interp_ext::cpu {
 // A step that packs several targets into a vector must start at a multiple of this many.
 constexpr int kGranule = kVectorBytes;
 
+// With `by_tap`, each target's taps are added one at a time, from the first to the last.
+enum class SumOrder : bool { any, by_tap };
+
 // What a thread lends to the step that it runs.
 struct StepContext {
   Buffer scratch;

@@ -7,8 +7,10 @@
 
 #include <bit>
 #include <map>
+#include <numeric>
 
 #include "core/fixed_point.h"
+#include "core/table.h"
 #include "ops/backend.h"
 
 namespace interp_ext {
@@ -24,51 +26,36 @@ struct Rows {
 // would make the matrix as large as a dense one.
 using Matrix = std::vector<Rows>;
 
-template <class Real>
-Matrix matrix_in(const Axis& axis, bool adjoint) {
-  std::vector<double> row(window_bound(axis));
-  const auto for_each_entry = [&](auto visit) {
-    for (int64_t d = 0; d < axis.out; ++d) {
-      const Taps<Real> taps(axis, d);
-      taps.write_weights(row.data());
-      for (int64_t j = taps.window.first; j < taps.window.end; ++j) {
-        const double weight = row[j - taps.window.first];
-        if (weight != 0) visit(adjoint ? j : d, adjoint ? d : j, weight);
-      }
-    }
-  };
-  std::vector<uint64_t> lengths(adjoint ? axis.in : axis.out);
-  for_each_entry([&](int64_t target, int64_t, double) { ++lengths[target]; });
-  std::map<int, std::vector<int64_t>> groups;
-  for (size_t target = 0; target < lengths.size(); ++target) {
-    groups[std::bit_width(std::max<uint64_t>(lengths[target], 1) - 1)].push_back(target);
-  }
-
-  Matrix matrix;
-  std::vector<std::pair<int64_t*, double*>> next_entry(lengths.size());
-  for (const auto& [_, targets] : groups) {
-    uint64_t width = 1;
-    for (const int64_t target : targets) width = std::max(width, lengths[target]);
-    const int64_t shape[] = {std::ssize(targets), int64_t(width)};
-    const Rows& rows =
-        matrix.emplace_back(Rows{at::tensor(targets, at::kLong), at::zeros(shape, at::kLong),
-                                 at::zeros(shape, at::kDouble)});
-    int64_t* indices = rows.indices.mutable_data_ptr<int64_t>();
-    double* weights = rows.weights.mutable_data_ptr<double>();
-    for (size_t t = 0; t < targets.size(); ++t) {
-      next_entry[targets[t]] = {indices + t * width, weights + t * width};
-    }
-  }
-  for_each_entry([&](int64_t target, int64_t source, double weight) {
-    *next_entry[target].first++ = source;
-    *next_entry[target].second++ = weight;
-  });
-  return matrix;
+Table whole_table(const Axis& axis, bool adjoint) {
+  return make_table(axis, adjoint, {0, adjoint ? axis.in : axis.out});
 }
 
-Matrix make_matrix(const Axis& axis, bool adjoint) {
-  return axis.precision == Precision::float32 ? matrix_in<float>(axis, adjoint)
-                                              : matrix_in<double>(axis, adjoint);
+Rows pack_rows(const Table& table, const std::vector<int64_t>& targets) {
+  int64_t width = 1;
+  for (const int64_t target : targets) width = std::max(width, table.taps(target).count);
+  const int64_t shape[] = {std::ssize(targets), width};
+  const Rows rows{at::tensor(targets, at::kLong), at::zeros(shape, at::kLong),
+                  at::zeros(shape, at::kDouble)};
+  int64_t* indices = rows.indices.mutable_data_ptr<int64_t>();
+  double* weights = rows.weights.mutable_data_ptr<double>();
+  for (const int64_t target : targets) {
+    const Table::TapList list = table.taps(target);
+    std::iota(indices, indices + list.count, list.first);
+    std::copy_n(list.weights, list.count, weights);
+    indices += width, weights += width;
+  }
+  return rows;
+}
+
+Matrix make_matrix(const Table& table) {
+  std::map<int, std::vector<int64_t>> groups;
+  for (int64_t target = 0; target < table.size(); ++target) {
+    const uint64_t count = std::max<int64_t>(table.taps(target).count, 1);
+    groups[std::bit_width(count - 1)].push_back(target);
+  }
+  Matrix matrix;
+  for (const auto& [_, targets] : groups) matrix.push_back(pack_rows(table, targets));
+  return matrix;
 }
 
 at::Tensor multiply(const Rows& rows, const at::Tensor& source, int64_t dim) {
@@ -106,17 +93,10 @@ at::Tensor multiply(const Matrix& matrix, const at::Tensor& source, int64_t dim)
   return grouped.index_select(dim, at::cat(targets).argsort().to(source.device()));
 }
 
-at::Tensor multiply_bytes(const Matrix& matrix, const at::Tensor& bytes, int64_t dim) {
-  double largest = 0;
-  for (const Rows& rows : matrix) largest = std::max(largest, rows.weights.max().item<double>());
-  const int bits = fraction_bits(largest);
-  for (const Rows& rows : matrix) {
-    for (double& weight :
-         std::span(rows.weights.mutable_data_ptr<double>(), rows.weights.numel())) {
-      weight = quantize(weight, bits);
-    }
-  }
-  at::Tensor sums = multiply(matrix, bytes.to(at::kInt), dim).add_(rounding_half(bits));
+at::Tensor multiply_bytes(Table table, const at::Tensor& bytes, int64_t dim) {
+  const int bits = fraction_bits(table);
+  for (double& weight : table.weights) weight = quantize(weight, bits);
+  at::Tensor sums = multiply(make_matrix(table), bytes.to(at::kInt), dim).add_(rounding_half(bits));
   return sums.clamp_(0, 255 << bits).div_(1 << bits, "trunc");
 }
 
@@ -132,14 +112,14 @@ void run_with_torch_ops(const Pass& pass) {
   if (summation.method == Method::fixed_point) {
     at::Tensor bytes = pass.source;
     for (int64_t i = std::ssize(dims) - 1; i >= 0; --i) {
-      bytes = multiply_bytes(make_matrix(axes[i], false), bytes, dims[i]);
+      bytes = multiply_bytes(whole_table(axes[i], false), bytes, dims[i]);
     }
     return void(pass.target.copy_(bytes));
   }
   const bool copies = summation.method == Method::copy;
   at::Tensor sums = copies ? as_movable(pass.source) : pass.source.to(sum_dtype(pass, summation));
   for (const size_t i : shrinking_first(pass)) {
-    const Matrix matrix = make_matrix(axes[i], pass.adjoint);
+    const Matrix matrix = make_matrix(whole_table(axes[i], pass.adjoint));
     sums = copies ? sums.index_select(dims[i], matrix[0].indices.flatten().to(sums.device()))
                   : multiply(matrix, sums, dims[i]);
   }
