@@ -37,6 +37,7 @@ ENGINE_FLAGS = ["-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"]
 ENGINE_FLAGS += ["-Wno-maybe-uninitialized", "-Wno-uninitialized", "-Wno-psabi"]
 ENGINE_FLAGS += ["-Wno-unknown-pragmas", "-Wno-unknown-warning-option"]
 SANITIZE = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+SANITIZE += ["-O1", "-g1"]
 
 # No more than torch compiles its own kernels with, since its check of the CPU chooses the engine.
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
@@ -51,20 +52,29 @@ def files(pattern: str) -> list[str]:
     return sorted(str(path.relative_to(SOURCE.parent)) for path in SOURCE.glob(pattern))
 
 
-def extension(name: str, sources: list[str], flags: list[str], link_flags: list[str]) -> Extension:
+def extension(name: str, sources: list[str], flags: list[str]) -> Extension:
     from torch.utils.cpp_extension import CppExtension
 
+    sanitizes = os.environ.get("INTERP_EXT_SANITIZE") and is_plain_library(name)
+    checks = SANITIZE if sanitizes else []
     built: Extension = CppExtension(
         f"interp_ext.{name}",
         sources,
         include_dirs=[str(SOURCE)],
-        extra_compile_args={"cxx": [*FLAGS, *flags]},
-        extra_link_args=link_flags,
+        extra_compile_args={"cxx": [*FLAGS, *flags, *checks]},
+        extra_link_args=checks,
     )
+    if is_plain_library(name):
+        built.libraries.remove("torch_python")
     return built
 
 
-def add_cuda(ops: Extension) -> dict[str, object]:
+def is_plain_library(name: str) -> bool:
+    """Such a library is no Python module, and loads in a process that has no Python."""
+    return name.rpartition(".")[2].startswith("lib")
+
+
+def add_cuda(ops: Extension, binding: Extension) -> dict[str, object]:
     """Adds the kernels if there is a toolkit for them. Returns what the package is to know."""
     from torch.utils import cpp_extension
 
@@ -79,7 +89,7 @@ def add_cuda(ops: Extension) -> dict[str, object]:
         return {"CUDA_ARCHITECTURES": (), "NO_CUDA_REASON": str(reason)}
     cpp_extension.CUDA_HOME = str(toolkit.root)
     ops.sources = [*ops.sources, *files("cuda/*.cu"), *files("cuda/*.cpp"), *files(CUDA_BINDING)]
-    ops.define_macros.append(("INTERP_EXT_CUDA", None))
+    binding.define_macros.append(("INTERP_EXT_CUDA", None))
     ops.include_dirs += toolkit.include_dirs
     ops.extra_compile_args["nvcc"] = toolkit.nvcc_flags
     ops.extra_link_args = [*ops.extra_link_args, *toolkit.link_flags]
@@ -87,23 +97,23 @@ def add_cuda(ops: Extension) -> dict[str, object]:
 
 
 def extensions() -> list[Extension]:
-    sanitize = SANITIZE if os.environ.get("INTERP_EXT_SANITIZE") else []
+    """The library of ops, its Python binding, and the CPU kernels for each instruction set."""
+    core, cpu = files("core/*.cpp"), files("cpu/**/*.cpp")
+    ops = [path for path in files("ops/**/*.cpp") if path not in files(CUDA_BINDING)]
     engines = [
         extension(
-            f"_cpu_{name}",
-            files("core/*.cpp") + files("cpu/**/*.cpp"),
+            f"libinterp_ext_cpu_{name}",
+            core + cpu,
             [f"-DCPU_CAPABILITY={capability}", f"-DCPU_CAPABILITY_{capability}", *flags]
-            + ENGINE_FLAGS
-            + (["-O1", "-g1", *sanitize] if sanitize else []),
-            sanitize,
+            + ENGINE_FLAGS,
         )
         for name, (capability, flags) in ENGINES.items()
     ]
-    if sanitize:
-        return engines
-    ops = [path for path in files("ops/**/*.cpp") if path not in files(CUDA_BINDING)]
-    ops += files("core/*.cpp") + files("python/*.cpp")
-    return [extension("_C", ops, ["-O2"], []), *engines]
+    return [
+        extension("libinterp_ext", core + ops, ["-O2"]),
+        extension("_C", core + files("ops/call.cpp") + files("python/*.cpp"), ["-O2"]),
+        *engines,
+    ]
 
 
 def check_compiler() -> None:
@@ -153,13 +163,16 @@ def build_command(facts: dict[str, object]) -> type:
                     "Check the result with: python -m interp_ext",
                     file=sys.stderr,
                 )
-            for ext in self.extensions:
-                if ext.name == "interp_ext._C":
-                    facts.update(add_cuda(ext))
+            facts.update(add_cuda(*self.extensions[:2]))
             super().run()
             package = Path(self.get_ext_fullpath("interp_ext._C")).parent
             lines = [f"{name} = {value!r}\n" for name, value in facts.items()]
             (package / "_build_info.py").write_text("".join(lines))
+
+        def get_ext_filename(self, name: str) -> str:
+            if is_plain_library(name):
+                return os.path.join(*name.split(".")) + ".so"
+            return str(super().get_ext_filename(name))
 
         def build_extension(self, ext: Extension) -> None:
             # The engines share their source files, so each needs a folder for its own objects.

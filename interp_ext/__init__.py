@@ -1,7 +1,7 @@
 """A fast, exact drop-in for torch.nn.functional.interpolate."""
 
 from interp_ext import _integrations, compat  # noqa: F401
-from interp_ext._native import empty_cache
+from interp_ext._native import empty_cache, library_path
 from interp_ext._version import __version__
 from interp_ext.functional import interpolate
 from interp_ext.modules import Upsample
@@ -15,6 +15,7 @@ __all__ = [
     "empty_cache",
     "interpolate",
     "is_patched",
+    "library_path",
     "patch",
     "resize",
     "unpatch",

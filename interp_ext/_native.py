@@ -1,9 +1,12 @@
 """Loads the compiled code, and is the one way in to the op."""
 
+import ctypes
 import functools
 import importlib
+import itertools
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,13 +16,29 @@ from interp_ext._build_check import check_build, how_to_rebuild
 
 check_build()  # Before the extension loads, or the user would meet an undefined symbol instead.
 
+
+def library_path() -> str:
+    """The shared library that holds the ops and needs no Python.
+
+    Loading it, from C++ or by `torch.ops.load_library`, registers the ops. It loads the CPU kernels
+    from the files `libinterp_ext_cpu_*.so`, which must stay in the same folder.
+
+    Example:
+        >>> library_path().endswith("libinterp_ext.so")
+        True
+    """
+    return str(Path(__file__).absolute().with_name("libinterp_ext.so"))
+
+
+torch.ops.load_library(library_path())
+_library = ctypes.CDLL(library_path())  # The same library, for its few C functions.
+_library.interp_ext_instruction_set.restype = ctypes.c_char_p
 _build_info = importlib.import_module("interp_ext._build_info")
 _C = importlib.import_module("interp_ext._C")
 
 # The op's arguments after `scale`: filter, coordinates, antialias, cubic_a, border, arithmetic.
 Rules = tuple[str, str, bool, float, str, str]
 
-_INSTRUCTION_SETS = ("avx512", "avx2", "portable")
 # In the order of cuda::Route. All but the first are for tests and tuning.
 CUDA_ROUTES = ("fastest", "tiled", "gathered", "untabulated")
 _HAS_CUDA = bool(_build_info.CUDA_ARCHITECTURES)
@@ -28,19 +47,27 @@ _HAS_CUDA = bool(_build_info.CUDA_ARCHITECTURES)
 # Takes the arguments of `interpolate`, and returns None unless they are of the plainest kind.
 interpolate_if_plain: Callable[..., torch.Tensor | None] = _C.interpolate_if_plain
 add_plain_mode: Callable[[str, int, bool | None, bool, Rules], None] = _C.add_plain_mode
+# From an axis's lengths, its scale, the rules and whether the data is float64: for each output, the
+# first input that it reads and the weights from there on.
+taps: Callable[[int, int, float | None, Rules, bool], list[tuple[int, list[float]]]] = _C.taps
 
 
 def instruction_sets() -> tuple[str, ...]:
     """The CPU engines that may run here, best first. ATEN_CPU_CAPABILITY lowers the best."""
-    best = torch.backends.cpu.get_cpu_capability().lower()
-    return _INSTRUCTION_SETS[_INSTRUCTION_SETS.index(best) if best in _INSTRUCTION_SETS else -1 :]
+    names = (_library.interp_ext_instruction_set(ctypes.c_size_t(i)) for i in itertools.count())
+    return tuple(name.decode() for name in itertools.takewhile(bool, names))
 
 
 def use_instruction_set(name: str) -> None:
     """Sends CPU tensors to that engine from now on."""
     if name not in instruction_sets():
         raise ValueError(f"this CPU can run {', '.join(instruction_sets())}, but not {name!r}")
-    _C.use_cpu_engine(importlib.import_module(f"interp_ext._cpu_{name}").engine)
+    _library.interp_ext_use_instruction_set(name.encode())
+
+
+def use_cpu_engine(address: int | None) -> None:
+    """Sends CPU tensors to the `cpu::Engine` at that address, or with None to the fallback."""
+    _library.interp_ext_use_cpu_engine(ctypes.c_void_p(address))
 
 
 def empty_cache() -> None:
@@ -51,12 +78,12 @@ def empty_cache() -> None:
     Example:
         >>> empty_cache()
     """
-    _C.empty_cache()
+    _library.interp_ext_empty_cache()
 
 
 def use_cuda_route(name: str) -> None:
     """Sends CUDA tensors that way from now on, wherever it can take them."""
-    _C.use_cuda_route(CUDA_ROUTES.index(name))
+    _library.interp_ext_use_cuda_route(CUDA_ROUTES.index(name))
 
 
 def has_kernels(input: torch.Tensor) -> bool:
@@ -106,6 +133,3 @@ def resize_into(
 ) -> None:
     op = torch.ops.interp_ext.resize_into.default if is_dynamo_compiling() else _C.resize_into
     op(out, input, dims, size, scale, *rules, False, region, fill)
-
-
-use_instruction_set(instruction_sets()[0])

@@ -24,7 +24,7 @@ def cuobjdump(*options):
     path = os.environ["PATH"]
     if triton := importlib.util.find_spec("triton"):
         path += os.pathsep + str(Path(triton.origin).with_name("backends") / "nvidia/bin")
-    command = [shutil.which("cuobjdump", path=path), *options, _native._C.__file__]
+    command = [shutil.which("cuobjdump", path=path), *options, _native.library_path()]
     return subprocess.check_output(command, text=True, env=os.environ | {"PATH": path})
 
 

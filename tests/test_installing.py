@@ -68,9 +68,11 @@ def run_build(run_setup, monkeypatch, tmp_path):
     """Goes through the build but for compiling, and returns the facts that it records."""
 
     def run():
-        build = run_setup("bdist_wheel")["cmdclass"]["build_ext"](Distribution())
+        monkeypatch.setenv("INTERP_EXT_CUDA", "0")
+        options = run_setup("bdist_wheel")
+        build = options["cmdclass"]["build_ext"](Distribution())
         monkeypatch.setattr(type(build).__base__, "run", lambda _: None)
-        build.use_ninja, build.extensions = True, []
+        build.use_ninja, build.extensions = True, options["ext_modules"]
         build.get_ext_fullpath = lambda name: tmp_path / name
         build.run()
         return runpy.run_path(str(tmp_path / "_build_info.py"))

@@ -1,33 +1,44 @@
 """The kernels follow torch's choice of instruction set, and the others stay unloaded."""
 
-import importlib.util
+import contextlib
+import ctypes
+import os
 import platform
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from support.processes import call_in_new_process
 
-from interp_ext import _native, interpolate
+from interp_ext import _native, interpolate, library_path
 
 CAPABILITY = {"avx512": "avx512", "avx2": "avx2", "portable": "default"}
 
 
-def resize_and_list_kernel_modules():
+def engine_path(name):
+    return Path(library_path()).with_name(f"libinterp_ext_cpu_{name}.so")
+
+
+def resize_and_list_loaded_engines():
     output = interpolate(torch.tensor([[[0.0, 4.0]]]), size=4, mode="linear")
-    modules = [name for name in sys.modules if name.startswith("interp_ext._cpu_")]
-    return output.flatten().tolist(), modules
+    loaded = []
+    for name in CAPABILITY:
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(engine_path(name), os.RTLD_NOLOAD)
+            loaded.append(name)
+    return output.flatten().tolist(), loaded
 
 
 @pytest.mark.parametrize("name", _native.instruction_sets())
-def test_aten_cpu_capability_selects_one_module(name):
-    # An inline function merged in from another module could crash an older CPU.
-    output, modules = call_in_new_process(
-        resize_and_list_kernel_modules, ATEN_CPU_CAPABILITY=CAPABILITY[name]
+def test_aten_cpu_capability_selects_one_engine(name):
+    # An inline function merged in from another engine could crash an older CPU.
+    output, engines = call_in_new_process(
+        resize_and_list_loaded_engines, ATEN_CPU_CAPABILITY=CAPABILITY[name]
     )
-    assert modules == [f"interp_ext._cpu_{name}"]
+    assert engines == [name]
     assert output == [0, 1, 3, 4]
 
 
@@ -45,7 +56,7 @@ def test_an_unknown_instruction_set_is_refused():
 )
 @pytest.mark.parametrize("name", CAPABILITY)
 def test_no_engine_needs_an_extension_that_torch_does_not_check_for(name):
-    library = importlib.util.find_spec(f"interp_ext._cpu_{name}").origin
+    library = engine_path(name)
     code = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", library], text=True)
     used = set(re.findall(r":\t(\w+)", code))
     assert "mov" in used

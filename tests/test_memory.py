@@ -175,7 +175,7 @@ def test_four_axes_make_no_float_copy_of_the_input_or_the_output():
 
 
 def differentiate_one_sample_by_torchs_ops():
-    _native._C.use_no_cpu_engine()
+    _native.use_cpu_engine(None)
 
     def gradient(length):
         x = torch.ones(length, requires_grad=True)

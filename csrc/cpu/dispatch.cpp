@@ -1,6 +1,5 @@
-// The entry of one instruction set's engine.
-#include <Python.h>
-
+// The entry of an engine: chooses between the direct kernels, a cached plan and plans in segments.
+#include "core/export.h"
 #include "cpu/direct/few_lines.h"
 #include "cpu/direct/mean_pool.h"
 #include "cpu/direct/nearest_backward.h"
@@ -71,23 +70,11 @@ void resize(const Problem& problem, const Threads& threads) {
   cache.run(problem, SumOrder::any, threads);
 }
 
-int add_engine(PyObject* module) {
-  static Engine engine{resize, [] { thread_cache() = {}; }};
-  return PyModule_AddObject(module, "engine", PyCapsule_New(&engine, kEngineCapsule, nullptr));
-}
-
 }  // namespace
-}  // namespace interp_ext::cpu
 
-PyMODINIT_FUNC C10_CONCATENATE(PyInit_, TORCH_EXTENSION_NAME)() {
-  static PyModuleDef_Slot slots[] = {
-      {Py_mod_exec, reinterpret_cast<void*>(interp_ext::cpu::add_engine)},
-#ifdef Py_GIL_DISABLED
-      {Py_mod_gil, Py_MOD_GIL_NOT_USED},
-#endif
-      {0, nullptr}};
-  static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
-                                   .m_name = C10_STRINGIZE(TORCH_EXTENSION_NAME),
-                                   .m_slots = slots};
-  return PyModuleDef_Init(&definition);
+INTERP_EXPORT const Engine* interp_ext_cpu_engine() {
+  static constexpr Engine kEngine{resize, [] { thread_cache() = {}; }};
+  return &kEngine;
 }
+
+}  // namespace interp_ext::cpu

@@ -12,7 +12,8 @@ struct Engine {
   void (*forget_plans)();  // Those of the calling thread.
 };
 
-// An engine's Python module holds one capsule, `engine`, of this name.
-constexpr char kEngineCapsule[] = "interp_ext.cpu.Engine";
+// Each engine's library exports one function, of this name and type.
+constexpr char kEngineSymbol[] = "interp_ext_cpu_engine";
+using GetEngine = const Engine*();
 
 }  // namespace interp_ext::cpu

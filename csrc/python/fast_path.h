@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/problem.h"
-#include "ops/schema.h"
+#include "ops/call.h"
 
 namespace interp_ext {
 

@@ -1,10 +1,10 @@
-// The eager entry. It reaches the same op as torch.ops does, without boxing the arguments.
+// The Python binding. Eager calls reach the same ops as torch.ops does, without boxing the
+// arguments.
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "ops/devices/cpu.h"
-#include "ops/devices/cuda.h"
-#include "ops/schema.h"
+#include "core/table.h"
+#include "ops/call.h"
 #include "python/fast_path.h"
 
 namespace interp_ext {
@@ -73,12 +73,30 @@ struct Eager {
   }
 };
 
+// The arguments of parse_rules.
+using NamedRules = std::tuple<std::string, std::string, bool, double, std::string, std::string>;
+
+// For each output along one axis, the first input that it reads and the weights from there on.
+using TapLists = std::vector<std::pair<int64_t, std::vector<double>>>;
+
+TapLists taps(int64_t in, int64_t out, std::optional<double> scale, const NamedRules& rules,
+              bool is_float64) {
+  const Scalar type = is_float64 ? Scalar::float64 : Scalar::float32;
+  const auto axis = describe_axis(std::apply(parse_rules, rules), type, in, out, scale);
+  const Table table = make_table(axis.value_or(repeating_axis(in, out)), false, {0, out});
+  TapLists taps;
+  for (int64_t d = 0; d < out; ++d) {
+    const auto [first, count, weights] = table.taps(d);
+    taps.emplace_back(first, std::vector(weights, weights + count));
+  }
+  return taps;
+}
+
 // Filled while the package is imported, and only read afterwards.
 std::vector<Mode> plain_modes;
 
-void add_plain_mode(
-    std::string name, int64_t axes, py::handle align_corners, py::bool_ antialias,
-    const std::tuple<std::string, std::string, bool, double, std::string, std::string>& rules) {
+void add_plain_mode(std::string name, int64_t axes, py::handle align_corners, py::bool_ antialias,
+                    const NamedRules& rules) {
   plain_modes.push_back({std::move(name), axes, align_corners.ptr(), antialias.ptr(),
                          std::apply(parse_rules, rules)});
 }
@@ -106,16 +124,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module, py::mod_gil_not_used()) {
   module.def("add_plain_mode", &add_plain_mode);
   module.def("resize", &Eager<>::call);
   module.def("resize_into", &Eager<at::Tensor>::call);
-  module.def("empty_cache", &empty_cpu_cache);
-  module.def("use_no_cpu_engine", [] { use_cpu_engine(nullptr); });
-  module.def("use_cpu_engine", [](const py::capsule& capsule) {
-    void* engine = PyCapsule_GetPointer(capsule.ptr(), cpu::kEngineCapsule);
-    if (!engine) throw py::error_already_set();
-    use_cpu_engine(static_cast<const cpu::Engine*>(engine));
-  });
-#ifdef INTERP_EXT_CUDA
-  module.def("use_cuda_route", [](uint8_t route) { use_cuda_route(cuda::Route(route)); });
-#endif
+  module.def("taps", &taps);
 }
 
 }  // namespace interp_ext

@@ -24,7 +24,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from interp_ext._integrations import schema
 from interp_ext._integrations.schema import RESIZE, Arguments
-from interp_ext._integrations.taps import MAX_LENGTH, read_taps
+from interp_ext._integrations.taps import read_taps
 from interp_ext._losses import losing_on_error
 
 # Generated CPU code keeps up with the kernels only where it can vectorise across channels.
@@ -47,7 +47,8 @@ def _lower(*args: Any, **kwargs: Any) -> Any:
 def _is_cheap(call: Arguments, axes: dict[int, Arguments]) -> bool:
     """Whether each output is a copy, or at most four taps that are known now."""
     source = call["input"]
-    if call["region"] or call["adjoint"] or schema.copies_when_no_length_changes(call):
+    # With the other arithmetics, what happens to one axis depends on the others.
+    if call["region"] or call["adjoint"] or call["arithmetic"] not in ("exact", "torch"):
         return False
     if not source.get_dtype().is_floating_point:
         return False
@@ -57,7 +58,7 @@ def _is_cheap(call: Arguments, axes: dict[int, Arguments]) -> bool:
 
 
 def _is_known(axis: Arguments, length: Any) -> bool:
-    return all(ir._is_static(n) and 0 < n <= MAX_LENGTH for n in (length, *axis["size"]))
+    return all(ir._is_static(n) and n > 0 for n in (length, *axis["size"]))
 
 
 def _has_one_fusible_reader() -> bool:
@@ -104,15 +105,13 @@ def _as_pointwise(source: Any, axes: dict[int, Arguments]) -> Any:
     )
 
 
-def _tables(axis: Arguments, length: Any, source: Any) -> tuple[Any, Any]:
+def _tables(axis: Arguments, length: Any, source: Any) -> tuple[Any, ...]:
     """The indices and weights of `Taps`, as buffers."""
     device = source.get_device()
     if _is_known(axis, length):
-        known = axis | {"size": [int(*axis["size"])]}
-        taps = read_taps(known, int(length), source.get_dtype(), device)
-        constant = V.graph.add_tensor_constant
         with _disable_current_modes():
-            return constant(taps.indices), constant(taps.weights)
+            taps = read_taps(axis, int(length), source.get_dtype(), device)
+            return tuple(map(V.graph.add_tensor_constant, taps))
     # Nearest finds its indices at run time, by resizing 0, 1, 2, ...
     ramp = iota(length, start=0, step=1, dtype=torch.int64, device=device, requires_grad=False)
     return unsqueeze(_call_kernel(*(axis | {"input": ramp}).values()), 0), None

@@ -1,10 +1,11 @@
 """A call of the op, as the dispatcher or a compiler presents it."""
 
+import operator
 from typing import Any
 
 import torch
 
-from interp_ext import _native  # noqa: F401  (Registers the op.)
+from interp_ext import _native
 
 RESIZE = torch.ops.interp_ext.resize.default
 
@@ -12,6 +13,9 @@ RESIZE = torch.ops.interp_ext.resize.default
 Arguments = dict[str, Any]
 
 _DEFAULTS = {argument.name: argument.default_value for argument in RESIZE._schema.arguments}
+_RULES = operator.itemgetter(
+    "filter", "coordinates", "antialias", "cubic_a", "border", "arithmetic"
+)
 
 
 def bind(*args: Any, **kwargs: Any) -> Arguments:
@@ -41,12 +45,5 @@ def is_nearest(call: Arguments) -> bool:
     return bool(call["filter"].startswith("nearest")) and not call["adjoint"]
 
 
-def copies_when_no_length_changes(call: Arguments) -> bool:
-    """The one rule that looks at all of the axes together."""
-    return bool(call["arithmetic"].startswith("float32"))
-
-
-def truncates_bytes(call: Arguments) -> bool:
-    """Whether filtered uint8 is rounded down rather than to the nearest."""
-    is_plain_linear = call["filter"] == "linear" and not call["antialias"]
-    return is_plain_linear and bool(call["arithmetic"].startswith("float32"))
+def rules_of(call: Arguments) -> _native.Rules:
+    return _RULES(call)

@@ -1,18 +1,14 @@
-"""One axis's taps as constants for a compiler, read off the op so that they cannot differ."""
+"""One axis's taps as constant tensors, for a compiler to apply."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
-from interp_ext._integrations.schema import RESIZE, Arguments
-
-# Reading a filter's taps takes memory in the square of the length.
-MAX_LENGTH = 2**13
+from interp_ext import _native
+from interp_ext._integrations.schema import Arguments, rules_of
 
 
-@dataclass(frozen=True)
-class Taps:
+class Taps(NamedTuple):
     """Output d is the sum over k of weights[k, d] * input[indices[k, d]]."""
 
     indices: torch.Tensor
@@ -20,13 +16,19 @@ class Taps:
 
 
 def read_taps(axis: Arguments, length: int, dtype: torch.dtype, device: torch.device) -> Taps:
-    """`axis` comes from `split_axes`, with its size known. The rest describes the data."""
-    real = torch.float64 if dtype == torch.float64 else torch.float32
-    with _disable_current_modes():
-        matrix = RESIZE(**axis | {"input": torch.eye(length, dtype=real, device="cpu")}).T
-        indices = matrix.abs().topk(max(1, int(matrix.count_nonzero(0).max())), dim=0).indices
-        # Zero times a NaN would spread it, so spare taps share the largest one's weight instead.
-        indices = indices.where(matrix.gather(0, indices) != 0, indices[0]).contiguous()
-        shared = indices == indices[0]
-        weights = matrix.gather(0, indices) / shared.sum(0).where(shared, 1)
-        return Taps(indices.to(device), weights.to(device))
+    """`axis` comes from `split_axes`, with one or two taps for each output and no region."""
+    is_float64 = dtype == torch.float64
+    scale = axis["scale"][0] if axis["scale"] else None
+    outputs = _native.taps(length, int(*axis["size"]), scale, rules_of(axis), is_float64)
+    width = max(len(weights) for _, weights in outputs)
+    indices, weights = [], []
+    for first, own in outputs:
+        is_full = len(own) == width
+        # A spare tap with a weight of 0 would spread NaN, so a lone tap is taken as two halves.
+        indices.append([first + k * is_full for k in range(width)])
+        weights.append(own if is_full else [own[0] / width] * width)
+    real = torch.float64 if is_float64 else torch.float32
+    return Taps(
+        torch.tensor(indices, device=device).T.contiguous(),
+        torch.tensor(weights, dtype=real, device=device).T.contiguous(),
+    )

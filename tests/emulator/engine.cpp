@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/export.h"
 #include "cuda/bytes.h"
 #include "cuda/gather.h"
 #include "cuda/tiles.h"
@@ -80,23 +81,21 @@ void emulator::observe_launch(void* kernel, const std::type_info& plan_type, con
   for (const std::string& name : names) reached.emplace(kernel, name);
 }
 
-extern "C" [[gnu::visibility("default")]] const cpu::Engine* emulated_engine(
-    int new_route, int new_multiprocessors) {
+INTERP_EXPORT const cpu::Engine* emulated_engine(int new_route, int new_multiprocessors) {
   route = Route(new_route);
   multiprocessors = new_multiprocessors;
   static constexpr cpu::Engine kEngine{run, [] {}};
   return &kEngine;
 }
 
-extern "C" [[gnu::visibility("default")]] void plant_faults(const char* skipped_barrier,
-                                                            int extra_shared_bytes,
-                                                            int workspace_shift) {
+INTERP_EXPORT void plant_faults(const char* skipped_barrier, int extra_shared_bytes,
+                                int workspace_shift) {
   emulator::faults = {skipped_barrier, extra_shared_bytes, workspace_shift};
 }
 
 // A line for each variant reached since the last call: the kernel's address in this library, and
 // the variant's name.
-extern "C" [[gnu::visibility("default")]] const char* take_reached_variants() {
+INTERP_EXPORT const char* take_reached_variants() {
   static std::string lines;
   lines.clear();
   for (const auto& [kernel, name] : std::exchange(reached, {})) {

@@ -29,10 +29,7 @@ def library():
 def use_route(name):
     """Sends CPU tensors to the emulated device from now on."""
     engine = library().emulated_engine(_native.CUDA_ROUTES.index(name), _MULTIPROCESSORS[name])
-    new_capsule = ctypes.pythonapi.PyCapsule_New
-    new_capsule.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p]
-    new_capsule.restype = ctypes.py_object
-    _native._C.use_cpu_engine(new_capsule(engine, b"interp_ext.cpu.Engine", None))
+    _native.use_cpu_engine(engine)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ def on_each_route(device, compute):
     results = {}
     if torch.device(device).type == "cpu":
         # CPU tensors now go the way of a device that has no kernels.
-        _native._C.use_no_cpu_engine()
+        _native.use_cpu_engine(None)
         try:
             results["torch ops"] = compute()
         finally:

@@ -1,20 +1,16 @@
 // Hands CPU tensors, and torch's thread pool, to the engine of the chosen instruction set.
-#include "ops/devices/cpu.h"
-
 #include <ATen/EmptyTensor.h>
 #include <torch/library.h>
 
-#include <atomic>
-
+#include "core/export.h"
 #include "ops/backend.h"
+#include "ops/devices/engines.h"
 #include "ops/devices/fallback.h"
 #include "ops/devices/huge_pages.h"
 #include "ops/devices/threads.h"
 
 namespace interp_ext {
 namespace {
-
-std::atomic<const cpu::Engine*> chosen_engine;
 
 at::Tensor allocate(const at::Tensor& input, c10::IntArrayRef sizes, c10::MemoryFormat format) {
   // Not at::empty, which fills the memory in deterministic mode.
@@ -24,7 +20,7 @@ at::Tensor allocate(const at::Tensor& input, c10::IntArrayRef sizes, c10::Memory
 }
 
 void run(const Pass& pass) {
-  const cpu::Engine* engine = chosen_engine;
+  const cpu::Engine* engine = chosen_engine();
   if (!engine) return run_with_torch_ops(pass);
   try {
     engine->resize(describe_problem(pass), torch_threads());
@@ -38,11 +34,10 @@ void run(const Pass& pass) {
 
 }  // namespace
 
-void use_cpu_engine(const cpu::Engine* engine) { chosen_engine = engine; }
-
-void empty_cpu_cache() {
+// Frees the output that is kept for reuse, and the calling thread's plans.
+INTERP_EXPORT void interp_ext_empty_cache() {
   release_spare_output();
-  if (const cpu::Engine* engine = chosen_engine) engine->forget_plans();
+  forget_plans();
 }
 
 TORCH_LIBRARY_IMPL(interp_ext, CPU, library) { register_backend<allocate, run>(library); }

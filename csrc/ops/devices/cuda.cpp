@@ -1,12 +1,12 @@
 // Hands CUDA tensors to the kernels, with their device's current stream and torch's allocator.
-#include "ops/devices/cuda.h"
-
 #include <ATen/cuda/EmptyTensor.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
 
 #include <atomic>
 
+#include "core/export.h"
+#include "cuda/resize.h"
 #include "ops/backend.h"
 
 namespace interp_ext {
@@ -37,7 +37,8 @@ void run(const Pass& pass) {
 
 }  // namespace
 
-void use_cuda_route(cuda::Route route) { chosen_route = route; }
+// For tests and tuning.
+INTERP_EXPORT void interp_ext_use_cuda_route(cuda::Route route) { chosen_route = route; }
 
 TORCH_LIBRARY_IMPL(interp_ext, CUDA, library) { register_backend<allocate, run>(library); }
 

@@ -1,15 +1,12 @@
 #include "ops/devices/threads.h"
 
 #include <ATen/Parallel.h>
+#include <dlfcn.h>
+#include <pthread.h>
 #include <torch/csrc/stable/c/shim.h>
 
 #include <atomic>
 #include <exception>
-
-#if __has_include(<pthread.h>)
-#include <dlfcn.h>
-#include <pthread.h>
-#endif
 
 namespace interp_ext {
 namespace {
@@ -36,7 +33,6 @@ void share(int64_t items, cpu::Threads::Work work) {
   TORCH_CHECK(status == AOTI_TORCH_SUCCESS, "torch could not start its threads");
 }
 
-#if __has_include(<pthread.h>)
 // A forked child inherits OpenMP's record of its worker threads but not the threads, and would wait
 // for them forever. We start them on calls where torch stays serial, so they are ended before every
 // fork. Parent and child each start new ones when they need them.
@@ -48,7 +44,6 @@ void end_openmp_threads() {
 }
 
 [[maybe_unused]] const int fork_handler = pthread_atfork(end_openmp_threads, nullptr, nullptr);
-#endif
 
 }  // namespace
 

@@ -1,0 +1,41 @@
+// How C++ calls the ops. This goes through the dispatcher and registers nothing, so the Python
+// binding compiles a copy of its own and need not link to the library.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <optional>
+#include <string_view>
+
+#include "core/rules.h"
+
+namespace interp_ext {
+
+// Borrows its arrays from the caller.
+struct Arguments {
+  c10::IntArrayRef dims;
+  c10::SymIntArrayRef size;
+  std::optional<c10::ArrayRef<double>> scale;
+  Rules rules;
+  bool adjoint;
+  std::optional<c10::ArrayRef<double>> region;  // A start and an end for each of `dims`.
+  double fill = 0;                              // For samples outside the input. Not in `adjoint`.
+
+  std::optional<double> scale_of(size_t i) const {
+    return scale ? std::optional((*scale)[i]) : std::nullopt;
+  }
+  Region region_of(size_t i) const {
+    return region ? Region{(*region)[2 * i], (*region)[2 * i + 1]} : Region{};
+  }
+};
+
+Rules parse_rules(std::string_view filter, std::string_view coordinates, bool antialias,
+                  double cubic_a, std::string_view border, std::string_view arithmetic);
+
+// Each calls its op through the dispatcher: from the top, or going on with `keys`.
+at::Tensor resize(const at::Tensor& input, const Arguments& arguments,
+                  std::optional<c10::DispatchKeySet> keys = std::nullopt);
+void resize_into(const at::Tensor& out, const at::Tensor& input, const Arguments& arguments,
+                 std::optional<c10::DispatchKeySet> keys = std::nullopt);
+
+}  // namespace interp_ext

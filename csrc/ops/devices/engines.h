@@ -1,0 +1,15 @@
+// Chooses the CPU engine for the best instruction set that torch allows, when the library is
+// loaded.
+#pragma once
+
+#include "cpu/engine.h"
+
+namespace interp_ext {
+
+// Null if a test has sent CPU tensors to the fallback. Throws if the engine could not be loaded.
+const cpu::Engine* chosen_engine();
+
+// Frees the plans that the calling thread keeps.
+void forget_plans();
+
+}  // namespace interp_ext
