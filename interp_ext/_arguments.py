@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch.compiler import is_dynamo_compiling
 
+from interp_ext._integrations import is_exporting_to_onnx
 from interp_ext._torch_private import is_jit_tracing
 
 T = TypeVar("T")
@@ -163,6 +164,9 @@ def scaled_in_float32(length: Any, scale: float) -> Any:
     if type(length) is torch.Tensor:  # Under torch.jit.trace.
         exact = length.double() * scale
         return torch.where(exact < 2**24, exact.float().double(), exact).long()
+    if isinstance(length, torch.SymInt) and is_exporting_to_onnx():
+        # An ONNX model would keep the example's side of the branches below.
+        return (torch.full((), length, dtype=torch.float64) * scale).float().long().item()
     product = length * scale
     above = torch.sym_int(product) + 1
     # Comparisons that hold for whole ranges of lengths, so that a symbolic one stays symbolic.

@@ -135,6 +135,7 @@ def test_a_scaled_length_is_that_of_eager_mode_wherever_it_is_used():
             interpolate(x, size=(2, math.ceil(x.size(3) / 0.7)), mode="bilinear"),
             z := compat.onnx.resize(x, scales=[1, 1, 1, 0.7]),  # Its product is in float32.
             z.new_ones(z.size(3)),
+            compat.ascend.nearest_interp(x, scale=[1, 0.7]),
         ]
 
     for example in (10, 14):
