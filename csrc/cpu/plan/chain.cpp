@@ -67,51 +67,29 @@ class ChainBuilder {
     if (fixed_point) chain_.scratch_budget *= 8;
     if (!fixed_point && add_two_tap_2d()) return std::move(chain_);
 
-    const RowFormat format{channels_, rows_at_hand(), sum_, sum_order_};
-    std::optional<Costs> costs(std::in_place, slots_, chain_.row_slot, chain_.traffic, type_,
-                               format);
-    const bool picks = costs->selecting_pays(lengths_);
-    SlotIndices used;
-    if (picks) {
-      used = compact_sources();
-      costs.emplace(slots_, chain_.row_slot, chain_.traffic, type_, format);
-    }
-    const Order order = costs->best_order(lengths_, !picks).order;
-    const int row = chain_.row_slot, first = order.front(), last = order.back();
-    Stage row_stage = make_row_stage(format, costs->row_cycles());
-    const bool takes_rows = row_stage.step != nullptr;
-    const auto is_across = [&](int s) { return takes_rows && s == row; };
-    // A row is filtered across as one piece of memory; blending needs only the innermost slot so.
-    const auto dense_from = [&](int s) { return is_across(s) ? row : kSlots - 1; };
-    const bool widens = is_across(first) || !vertical_reads(type_, sum_);
-    const bool narrows = is_across(last) || !vertical_writes(type_, sum_);
-    const bool scatters = !is_dense(&Slot::target_stride, dense_from(last));
+    const int row_slot = chain_.row_slot;
+    const Workload work{
+        slots_, row_slot, chain_.traffic, type_, {channels_, rows_at_hand(), sum_, sum_order_}};
+    const bool selects = selecting_pays(work, lengths_);
+    SlotIndices selected = selects ? compact_sources() : SlotIndices{};
+    RowStep row = make_row_step(slots_, row_slot, work.format);
+    const Costs costs(work, row.choice);
+    const Order order = costs.best_order(lengths_, !selects).order;
 
-    if (picks || !is_dense(&Slot::source_stride, dense_from(first))) {
-      add(make_index_select(std::move(used)), product(lengths_));
+    // A horizontal step needs its whole row dense. A vertical one needs only the innermost slot so.
+    const auto dense_from = [&](int s) { return costs.is_horizontal(s) ? row_slot : kSlots - 1; };
+    if (selects || !is_dense(&Slot::source_stride, dense_from(order.front()))) {
+      add(make_index_select(std::move(selected)), product(lengths_));
     }
-    if (widens) convert_to(sum_, *costs);
     for (const int s : order) {
-      const Slot& slot = slots_[s];
-      const Scalar to = s == last && !narrows ? type_ : sum_;
-      const double cycles = costs->filtering(lengths_, s);
-      if (is_across(s)) {
-        Stage& stage = add(std::move(row_stage.step), cycles, s);
-        stage.rows_at_once = row_stage.rows_at_once;
-        stage.transposes_rows = row_stage.transposes_rows;
-        chain_.row_granule = stage.transposes_rows ? 1 : kGranule;
-      } else if (fixed_point) {
-        add(make_fixed_point_vertical(slot.table, s, slot.fraction_bits), cycles, s);
-      } else if (to == sum_ && costs->streams(lengths_, s)) {
-        add(make_vertical_streaming(slot.table, s, current_, sum_), cycles, s).streams = true;
-      } else {
-        add(make_vertical(slot.table, s, current_, sum_, to), cycles, s);
-      }
-      current_ = to;
-      lengths_[s] = slot.target_length;
+      costs.is_horizontal(s) ? add_horizontal(std::move(row), costs)
+                             : add_vertical(s, s == order.back(), costs);
+      lengths_[s] = slots_[s].target_length;
     }
-    convert_to(type_, *costs);
-    if (scatters) add(make_index_select({}), product(lengths_));
+    convert_to(type_, costs);
+    if (!is_dense(&Slot::target_stride, dense_from(order.back()))) {
+      add(make_index_select({}), product(lengths_));
+    }
     return std::move(chain_);
   }
 
@@ -119,6 +97,31 @@ class ChainBuilder {
   Stage& add(StepPointer step, double cycles, int slot = -1) {
     const int size = current_ == type_ ? element_size_ : size_of(current_);
     return chain_.stages.emplace_back(Stage{std::move(step), slot, size, cycles});
+  }
+
+  void add_horizontal(RowStep row, const Costs& costs) {
+    convert_to(sum_, costs);
+    const int s = chain_.row_slot;
+    Stage& stage = add(std::move(row.step), costs.filtering(lengths_, s), s);
+    stage.transposes_rows = row.choice.kernel == RowKernel::horizontal_transpose;
+    stage.rows_at_once = stage.transposes_rows ? transposed_rows(sum_) : kPermutedRows;
+    chain_.row_granule = stage.transposes_rows ? 1 : kGranule;
+  }
+
+  // Where it can, a vertical step converts from the source's type, and if last to the target's.
+  void add_vertical(int s, bool is_last, const Costs& costs) {
+    if (!vertical_reads(current_, sum_)) convert_to(sum_, costs);
+    const Slot& slot = slots_[s];
+    const Scalar to = is_last && vertical_writes(type_, sum_) ? type_ : sum_;
+    const double cycles = costs.filtering(lengths_, s);
+    if (chain_.fixed_point) {
+      add(make_fixed_point_vertical(slot.table, s, slot.fraction_bits), cycles, s);
+    } else if (to == sum_ && costs.streams(lengths_, s)) {
+      add(make_vertical_streaming(slot.table, s, current_, sum_), cycles, s).streams = true;
+    } else {
+      add(make_vertical(slot.table, s, current_, sum_, to), cycles, s);
+    }
+    current_ = to;
   }
 
   bool add_two_tap_2d() {
@@ -160,30 +163,14 @@ class ChainBuilder {
     return true;
   }
 
-  // Planes count only where there is no other axis, so that a batch of images gives the bits of
-  // its samples.
+  // Ignores the batch size here, so that an image gets the same kernel, and the same bits, alone or
+  // in a batch. Only with a single axis are there no rows to count but those.
   double rows_at_hand() const {
     double rows = 1;
     for (const Slot& slot : std::span(slots_).first(chain_.row_slot)) {
       if (slot.resized() || axes_ == 1) rows *= std::min(slot.source_length, slot.target_length);
     }
     return rows;
-  }
-
-  // Has no step where blending is fastest.
-  Stage make_row_stage(const RowFormat& format, const Costs::RowCycles& cycles) const {
-    const int s = chain_.row_slot;
-    const Table& table = slots_[s].table;
-    if (const double other = std::min(cycles.columns, cycles.blend); cycles.across < other) {
-      if (StepPointer step = make_horizontal_permute(table, s, format, other))
-        return {.step = std::move(step), .rows_at_once = 4};
-    }
-    if (cycles.blend <= cycles.columns) return {};
-    return {.step = sum_ == Scalar::uint8
-                        ? make_fixed_point_horizontal(table, s, slots_[s].fraction_bits)
-                        : make_horizontal_transpose(table, s, sum_),
-            .rows_at_once = transposed_rows(sum_),
-            .transposes_rows = true};
   }
 
   // Renumbers the sources of sparsely read slots, and returns the old numbers of those in use.

@@ -1,20 +1,25 @@
-// Estimates, in cycles, what the ways of filtering some slots would cost.
+// Estimates, in cycles, what the ways of filtering a problem's slots would cost.
 #pragma once
 
 #include <c10/util/SmallVector.h>
 
-#include "cpu/plan/slots.h"
-#include "cpu/steps/horizontal.h"
+#include "cpu/plan/row_kernel.h"
 
 namespace interp_ext::cpu {
 
+// Resized slots, in the order that they are filtered.
 using Order = c10::SmallVector<int, kMaxAxes>;
 
-// Shrinking without antialiasing reads few sources. This is how many a slot would keep if those
-// were picked out first.
-int64_t selected_length(const Slot& slot);
+// What the estimates need to know of a problem.
+struct Workload {
+  const Slots& slots;
+  int row_slot;    // The innermost resized slot.
+  double traffic;  // The bytes of the whole source and target.
+  Scalar type;
+  RowFormat format;
+};
 
-// Below, `lengths` are those of the data as a step finds it.
+// Below, `lengths` are those of the data as it reaches a step.
 class Costs {
  public:
   struct Choice {
@@ -22,33 +27,32 @@ class Costs {
     double cycles;
   };
 
-  struct RowCycles {
-    double across, columns, blend;
-  };
+  Costs(const Workload& work, RowChoice row) : work_(work), row_(row) {}
 
-  Costs(const Slots& slots, int row_slot, double traffic, Scalar type, const RowFormat& format);
-
-  const RowCycles& row_cycles() const { return row_; }
+  bool is_horizontal(int slot) const { return slot == work_.row_slot && row_.is_horizontal(); }
+  // Whether a vertical step should take its streaming form.
   bool streams(const Lengths& lengths, int slot) const;
+
   double filtering(const Lengths& lengths, int slot) const;
   double converting(const Lengths& lengths) const;
+  // Of fetching the source from memory, if the first step resizes `slot`.
+  double reading(const Lengths& lengths, int slot) const;
 
+  // `reads_source` is false if an earlier step has already brought the data into the cache.
   Choice best_order(const Lengths& lengths, bool reads_source) const;
-  bool selecting_pays(const Lengths& lengths) const;
 
  private:
-  // Whether a step that takes whole rows beats blending.
-  bool takes_rows(int slot) const;
-  RowCycles cycles_of_row(const Table& table) const;
-  double reading(const Lengths& lengths, int slot) const;
   double in_order(Lengths lengths, const Order& order) const;
 
-  const Slots& slots_;
-  const int row_slot_;
-  const double traffic_;
-  const Scalar type_;
-  const RowFormat format_;
-  RowCycles row_;
+  const Workload& work_;
+  const RowChoice row_;
 };
+
+// Shrinking without antialiasing reads few of its sources. This is how many a slot would keep if
+// those were copied out first.
+int64_t selected_length(const Slot& slot);
+
+// Whether that copy saves more than it costs.
+bool selecting_pays(const Workload& work, const Lengths& lengths);
 
 }  // namespace interp_ext::cpu

@@ -16,6 +16,7 @@ struct RowFormat {
 // Each `*_cycles` is the estimated cost of one row.
 
 // By permuting loaded vectors. Returns null if the taps lie too far apart to beat `most_cycles`.
+constexpr int kPermutedRows = 4;  // How many rows share one load of the weights.
 StepPointer make_horizontal_permute(const Table& table, int slot, const RowFormat& format,
                                     double most_cycles);
 double horizontal_permute_cycles(const Table& table, const RowFormat& format);

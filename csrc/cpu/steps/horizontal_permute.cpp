@@ -162,8 +162,8 @@ class PermutingHorizontal final : public FilterStep {
       lines.to += rows * lines.to_stride;
       lines.count -= rows;
     };
-    for (; lines.count >= 4; advance(4))
-      filter_rows<4, kVectors, kForm, kSteps>(lines, geometry, prefetcher);
+    for (; lines.count >= kPermutedRows; advance(kPermutedRows))
+      filter_rows<kPermutedRows, kVectors, kForm, kSteps>(lines, geometry, prefetcher);
     for (; lines.count >= 1; advance(1))
       filter_rows<1, kVectors, kForm, kSteps>(lines, geometry, prefetcher);
     return prefetcher;
@@ -241,7 +241,7 @@ DepthCosts depth_costs(const Table& table, const RowFormat& format) {
   const auto [channels, rows, sum, order] = format;
   const int lanes = sum == Scalar::float64 ? Vec<double>::size() : Vec<float>::size();
   const int64_t entries = (table.size() + table.weights.size()) * channels;
-  const bool is_eligible = channels < lanes && entries <= kMostLaneEntries;
+  const bool is_eligible = sum != Scalar::uint8 && channels < lanes && entries <= kMostLaneEntries;
   DepthCosts costs;
   for (size_t i = 0; i < costs.size(); ++i) {
     const bool fits = is_eligible && 1 << i <= (order == SumOrder::by_tap ? 1 : lanes);
