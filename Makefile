@@ -1,6 +1,6 @@
 # make test       run the tests; ARGS="-k uint8" goes to pytest
 # make bench      check and time the workloads beside torch; ARGS=--help lists the options
-# make sanitize   run the kernels under AddressSanitizer and UBSan (Linux, GCC)
+# make sanitize   run the ops and the CPU kernels under AddressSanitizer and UBSan (Linux, GCC)
 # make emulate    run the CUDA kernels on an emulated device, under the same sanitizers
 # make gpu-check  build, test and time on a GPU, offline, with python3's torch; RESULTS=<folder>
 # make nvcc       install NVIDIA's compiler into the environment, if there is no usable one
@@ -35,7 +35,8 @@ PYTEST := -m pytest --numprocesses auto --maxprocesses 4
 UNDER_SANITIZERS = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
   ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
 SANITIZED := build/sanitize/lib
-SANITIZED_TESTS := values dtypes operator non_finite properties bad_input signals inter_area
+SANITIZED_TESTS := $(addprefix api/test_,autograd bad_input dtypes inter_area layout operator resize) \
+  $(addprefix kernels/test_,batches engine_paths few_lines large_random non_finite properties threads values)
 
 .PHONY: test bench sanitize lint build clean always
 .DELETE_ON_ERROR:
@@ -46,13 +47,14 @@ test: $(STAMPS)/extra-test build
 bench: $(STAMPS)/extra-bench build
 	$(PYTHON) -m benchmarks $(ARGS)
 
-# Run from the sanitized package's folder, so that it is the one imported.
+# Run from the sanitized package's folder, so that it is the one imported. The engines also count
+# how often each line runs, and the last test checks that none was left out.
 sanitize: $(STAMPS)/sanitized $(STAMPS)/extra-test
-	cp interp_ext/_C.*.so $(SANITIZED)/interp_ext
-	find interp_ext -name '*.py' -exec cp --parents {} $(SANITIZED) ';'
-	cd $(SANITIZED) && \
-	$(UNDER_SANITIZERS) \
-	"$(EXECUTABLE)" $(PYTEST) --capture=sys $(SANITIZED_TESTS:%="$(CURDIR)/tests/test_%.py") $(ARGS)
+	find interp_ext -name '*.py' ! -name _build_info.py -exec cp --parents {} $(SANITIZED) ';'
+	find build/sanitize -name '*.gcda' -delete
+	cd $(SANITIZED) && $(UNDER_SANITIZERS) \
+	"$(EXECUTABLE)" $(PYTEST) --capture=sys $(SANITIZED_TESTS:%="$(CURDIR)/tests/%.py") $(ARGS)
+	$(if $(ARGS),,INTERP_EXT_COVERAGE=build/sanitize $(PYTHON) -m pytest tests/kernels/test_coverage.py)
 
 # mypy needs the build, which writes a module.
 lint: $(STAMPS)/extra-lint $(STAMPS)/extra-bench build
@@ -102,8 +104,8 @@ $(STAMPS)/built: $(NATIVE_SOURCES) $(STAMPS)/build-tools $(STAMPS)/settings
 	@touch $@
 
 $(STAMPS)/sanitized: $(STAMPS)/built
-	@INTERP_EXT_SANITIZE=1 $(WITH_PROGRESS) "Compiling with sanitizers" $(PYTHON) setup.py --quiet \
-	build --force --build-base build/sanitize --build-lib $(SANITIZED)
+	@INTERP_EXT_SANITIZE=1 INTERP_EXT_CUDA=0 $(WITH_PROGRESS) "Compiling with sanitizers" \
+	$(PYTHON) setup.py --quiet build --force --build-base build/sanitize --build-lib $(SANITIZED)
 	@touch $@
 
 include cuda.mk

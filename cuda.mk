@@ -1,13 +1,15 @@
 # The CUDA targets of the Makefile. docs/cuda.md says what each proves.
 
 EMULATOR := build/emulator/libemulator.so
-EMULATOR_SOURCES := $(wildcard csrc/cuda/*.cu csrc/cuda/*.cpp tests/emulator/*.cpp)
+EMULATOR_SOURCES := $(wildcard csrc/cuda/*.cu csrc/cuda/*.cpp tests/cuda/emulator/*.cpp)
 EMULATOR_OBJECTS := $(EMULATOR_SOURCES:%=build/emulator/%.o)
 EMULATOR_SANITIZE := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 TORCH_FOLDER = $(shell $(PYTHON) -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')
 
-EMULATED_TESTS := cuda_kernels emulator values dtypes operator non_finite bad_input torch_faults huge_tensors resize \
-  inter_area paddle onnx_resize ascend caffe2 odla
+EMULATED_TESTS := cuda/test_cuda_kernels cuda/test_emulator \
+  $(addprefix api/test_,bad_input dtypes inter_area operator resize) \
+  $(addprefix kernels/test_,huge_tensors non_finite torch_faults values) \
+  $(addprefix compat/test_,ascend caffe2 odla onnx_resize paddle)
 # Outputs of gigabytes would take the emulated device minutes.
 EMULATED_ARGS := -k "not output_of_many_planes and not output_with_one_long_axis"
 
@@ -19,10 +21,10 @@ GPU_PYTHON := $(if $(VENV),python3,$(PYTHON))
 
 emulate: $(STAMPS)/extra-test build $(EMULATOR)
 	INTERP_EXT_EMULATOR="$(abspath $(EMULATOR))" $(UNDER_SANITIZERS) \
-	$(PYTHON) $(PYTEST) --capture=sys $(EMULATED_TESTS:%=tests/test_%.py) $(EMULATED_ARGS) $(ARGS)
+	$(PYTHON) $(PYTEST) --capture=sys $(EMULATED_TESTS:%=tests/%.py) $(EMULATED_ARGS) $(ARGS)
 
 gpu-check:
-	tests/gpu_check.sh "$(GPU_PYTHON)" "$(RESULTS)"
+	tests/cuda/gpu_check.sh "$(GPU_PYTHON)" "$(RESULTS)"
 
 # NVIDIA's compiler from PyPI, in the release that the environment's torch was built with.
 nvcc: $(STAMPS)/build-tools
@@ -33,10 +35,10 @@ build/emulator/%.o: % cuda.mk | $(VENV)
 	@mkdir -p $(@D)
 	@echo "Compiling $< for the emulator"
 	@$(CXX) -x c++ -std=c++20 -O2 -g1 -fPIC -fvisibility=hidden -ffp-contract=off -fno-strict-aliasing \
-	$(EMULATOR_SANITIZE) -MMD -MP -Icsrc -Itests/emulator/include -isystem "$(TORCH_FOLDER)/include" -c $< -o $@
+	$(EMULATOR_SANITIZE) -MMD -MP -Icsrc -Itests/cuda/emulator/include -isystem "$(TORCH_FOLDER)/include" -c $< -o $@
 
 # The scheduler is not instrumented, but still tells AddressSanitizer where shared memory ends.
-build/emulator/tests/emulator/device.cpp.o: EMULATOR_SANITIZE := -D__SANITIZE_ADDRESS__ -fcf-protection=none
+build/emulator/tests/cuda/emulator/device.cpp.o: EMULATOR_SANITIZE := -D__SANITIZE_ADDRESS__ -fcf-protection=none
 
 $(EMULATOR): $(EMULATOR_OBJECTS)
 	@$(CXX) -shared -fsanitize=address,undefined $^ -o $@

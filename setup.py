@@ -56,7 +56,7 @@ def extension(name: str, sources: list[str], flags: list[str]) -> Extension:
     from torch.utils.cpp_extension import CppExtension
 
     sanitizes = os.environ.get("INTERP_EXT_SANITIZE") and is_plain_library(name)
-    checks = SANITIZE if sanitizes else []
+    checks = SANITIZE + ["--coverage"] * ("_cpu_" in name) if sanitizes else []
     built: Extension = CppExtension(
         f"interp_ext.{name}",
         sources,

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any, TypeVar, overload
 
-from interp_ext import _decorating, _holds
-from interp_ext._routing import Devices, Options, checked_options
+from interp_ext._patch import decorating, holds
+from interp_ext._patch.routing import Devices, Options, checked_options
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,20 +15,20 @@ class Patch:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._unconfined = _holds.acquire(options)
+        self._unconfined = holds.acquire(options)
         self._blocks: list[object] = []
 
     def __enter__(self) -> "Patch":
-        self._blocks.append(_holds.acquire(self._options))
-        _holds.release(self._unconfined)
+        self._blocks.append(holds.acquire(self._options))
+        holds.release(self._unconfined)
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        _holds.release(self._blocks.pop())
+        holds.release(self._blocks.pop())
 
     def __call__(self, function: Function) -> Function:
-        _holds.release(self._unconfined)
-        decorated: Function = _decorating.decorate(function, self._options)
+        holds.release(self._unconfined)
+        decorated: Function = decorating.decorate(function, self._options)
         return decorated
 
 
@@ -63,7 +63,7 @@ def patch(worker_id: Any = None, /, *, devices: Devices | None = None, export: b
     if worker_id is None or isinstance(worker_id, Integral):
         return Patch(options)
     if callable(worker_id) or isinstance(worker_id, classmethod):
-        return _decorating.decorate(worker_id, options)
+        return decorating.decorate(worker_id, options)
     raise TypeError(
         f"patch takes a worker's number or a function to decorate, but got {worker_id!r}. "
         "Options go by name, as in patch(devices='cpu')."
@@ -77,7 +77,7 @@ def unpatch() -> None:
         >>> _ = patch()
         >>> unpatch()
     """
-    _holds.release_all()
+    holds.release_all()
 
 
 def is_patched() -> bool:
@@ -88,4 +88,4 @@ def is_patched() -> bool:
         ...     is_patched()
         True
     """
-    return _holds.in_force() is not None or len(_decorating.being_traced) > 0
+    return holds.in_force() is not None or len(decorating.being_traced) > 0

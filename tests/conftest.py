@@ -5,6 +5,7 @@ import torch
 from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
+pytest_plugins = ["support.skips"]
 
 # The same examples on every run. For a wider search: pytest --hypothesis-profile=explore
 settings.register_profile("ci", max_examples=150, derandomize=True, deadline=None, database=None)

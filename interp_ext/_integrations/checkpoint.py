@@ -10,17 +10,17 @@ from typing import Any
 
 from torch.utils.checkpoint import CheckpointFunction, _CheckpointFrame
 
-from interp_ext import _holds
 from interp_ext._losses import losing_on_error
+from interp_ext._patch import holds
 
 
 def _under_the_present_patch(function: Callable[..., Any]) -> Callable[..., Any]:
-    options = _holds.in_force()
+    options = holds.in_force()
 
     def repeat(*args: Any, **kwargs: Any) -> Any:
-        if _holds.in_force() == options:
+        if holds.in_force() == options:
             return function(*args, **kwargs)
-        with _holds.holding(options):
+        with holds.holding(options):
             return function(*args, **kwargs)
 
     return repeat

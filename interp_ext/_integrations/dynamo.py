@@ -2,8 +2,8 @@
 
 import torch
 
-from interp_ext import _holds
+from interp_ext._patch import holds
 
-_holds.acquire = torch.compiler.disable(_holds.acquire)
-_holds.release = torch.compiler.disable(_holds.release)
-_holds.release_all = torch.compiler.disable(_holds.release_all)
+holds.acquire = torch.compiler.disable(holds.acquire)
+holds.release = torch.compiler.disable(holds.release)
+holds.release_all = torch.compiler.disable(holds.release_all)

@@ -13,11 +13,11 @@ from typing import Any
 from torch._inductor.codecache import FxGraphHashDetails
 from torch.fx import GraphModule, Node
 
-from interp_ext import _holds, _swap
 from interp_ext._losses import losing_on_error
+from interp_ext._patch import holds, swap
 
 _PACKAGE = Path(__file__).parents[1]
-_PATCHED_NAMES = ("interpolate", *_swap.ALIASES)
+_PATCHED_NAMES = ("interpolate", *swap.ALIASES)
 
 
 @functools.cache
@@ -41,7 +41,7 @@ def _may_call_interpolate(node: Node) -> bool:
 def _tag(model: GraphModule) -> str | None:
     graphs = [module.graph for module in model.modules() if isinstance(module, GraphModule)]
     nodes = [node for graph in graphs for node in graph.nodes]
-    options = _holds.in_force()
+    options = holds.in_force()
     if options is not None and any(map(_may_call_interpolate, nodes)):
         return f"{_fingerprint()} {options}"
     return _fingerprint() if any(map(_is_our_op, nodes)) else None

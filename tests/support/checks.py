@@ -3,8 +3,8 @@
 import torch
 
 from interp_ext import interpolate
-from support import reference
 from support.kernels import on_each_instruction_set
+from support.oracles import reference
 
 # Relative to the size of the data. For float32 this is the default of torch's `assert_close`.
 FLOAT32_TOLERANCE = 1e-5

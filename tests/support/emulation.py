@@ -1,4 +1,4 @@
-"""The CUDA kernels on the emulated device of tests/emulator, which `make emulate` builds."""
+"""The CUDA kernels on the emulated device of tests/cuda/emulator, which `make emulate` builds."""
 
 import collections
 import contextlib

@@ -1,12 +1,16 @@
-"""The Python in the documentation."""
+"""The code in the documentation."""
 
 import re
 from pathlib import Path
 
 
-def run_examples(page):
-    """Runs the code blocks of a page of docs/ in order, and returns their variables."""
+def code_blocks(page, language):
     text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def run_examples(page):
+    """Runs the Python of a page of docs/ in order, and returns its variables."""
     variables = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), variables)
+    exec("".join(code_blocks(page, "python")), variables)
     return variables

@@ -1,0 +1,1 @@
+"""How `patch()` works. Its public functions are in patching.py."""

@@ -1,0 +1,1 @@
+"""What results are compared with: formulas, stock torch, and the other frameworks."""
