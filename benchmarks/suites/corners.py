@@ -21,6 +21,7 @@ def benchmarks(settings: Settings) -> Iterator[Case]:
     for kind, layout in BOTH_LAYOUTS.items():
         for mode in ("linear_aa", "bicubic_aa", "lanczos_aa"):
             yield case(f"uint8_{kind}_down", PHOTO, (360, 640), mode, dtype="uint8", layout=layout)
+        yield case(f"thumbnail_{kind}", PHOTO, (36, 64), "linear", layout=layout)
         for mode in ("nearest", "linear", "bicubic_aa"):
             small = (1, 3, 300, 400)
             yield case(f"uint8_{kind}_up", small, (750, 1000), mode, dtype="uint8", layout=layout)

@@ -195,7 +195,7 @@ CHANNEL_CASES = [
     for dtype in (torch.float32, torch.uint8)
 ] + [
     # A whole odd ratio gives weights of exactly 0, so neighbouring rows read different sources.
-    Case((2, 17, rows[0], columns[0]), (rows[1], columns[1]), method, layout="channels_last")
+    Case((2, 67, rows[0], columns[0]), (rows[1], columns[1]), method, layout="channels_last")
     for rows in ((6, 2), (14, 2), (2, 6), (2, 10))
     for columns in ((1, 2), (2, 5), (5, 2))
     for method in ("cubic", "lanczos")

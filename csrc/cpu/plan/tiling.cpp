@@ -40,7 +40,6 @@ class Tiler {
 
     choose_granules();
     tiling_.prefetches = prefetching_pays();
-    if (!first_.streams) keep_first_window_cached();
     shrink_to(chain_.scratch_budget, kStrict);
     if (tiling_.prefetches && chain_.growth < 0.5 && !chain_.skips) try_a_few_rows();
     // What pouring leaves is so much less than what it reads that it may leave the core's cache.
@@ -101,9 +100,9 @@ class Tiler {
     return bytes;
   }
 
-  double source_bytes(int first_slot) const {
+  double source_bytes() const {
     double bytes = first_.source_element_size;
-    for (int s = first_slot; s < kSlots; ++s) bytes *= source_extent(s);
+    for (int s = 0; s < kSlots; ++s) bytes *= source_extent(s);
     return bytes;
   }
 
@@ -170,8 +169,8 @@ class Tiler {
   }
 
   template <class Fits>
-  void halve_until(int first_slot, const Tolerance& tolerance, Fits fits) {
-    for (int s = first_slot; s < kSlots && !fits(); ++s) {
+  void halve_until(const Tolerance& tolerance, Fits fits) {
+    for (int s = 0; s < kSlots && !fits(); ++s) {
       if (extent_[s] == 1) continue;
       const int64_t least = least_extent(s, tolerance);
       while (extent_[s] > least && !fits()) extent_[s] = std::max(least, ceil_div(extent_[s], 2));
@@ -179,23 +178,15 @@ class Tiler {
   }
 
   void shrink_to(int64_t budget, const Tolerance& tolerance) {
-    halve_until(0, tolerance, [&] { return footprint() <= budget; });
-  }
-
-  // Neighbouring targets read the same runs of the source, which should still be near by then.
-  void keep_first_window_cached() {
-    int s = 0;
-    while (s < kSlots && !(slots_[s].resized() && stage_of_[s] == 0)) ++s;
-    if (s == kSlots || taps(s) <= ratio(s)) return;
-    halve_until(s + 1, kStrict, [&] { return taps(s) * source_bytes(s + 1) <= kLevel2Bytes / 2; });
+    halve_until(tolerance, [&] { return footprint() <= budget; });
   }
 
   // A source that streams through the first-level cache pushes the intermediates out, and their
   // misses then queue behind its own. Only a tile of a few rows avoids that; halfway gains nothing.
   void try_a_few_rows() {
     const auto before = extent_;
-    const auto traffic = [&] { return source_bytes(0) + target_bytes(0); };
-    halve_until(0, kStrict, [&] { return footprint() <= 4 << 10 || traffic() <= 16 << 10; });
+    const auto traffic = [&] { return source_bytes() + target_bytes(0); };
+    halve_until(kStrict, [&] { return footprint() <= 4 << 10 || traffic() <= 16 << 10; });
     if (traffic() > 32 << 10) extent_ = before;
   }
 

@@ -3,36 +3,34 @@
 #include <span>
 
 #include "cpu/simd/simd.h"
-#include "cpu/steps/vertical.h"
 
 namespace interp_ext::cpu {
 namespace {
 
 constexpr int kRowSlot = kSlots - 3, kColumnSlot = kSlots - 2;
+// With fewer, or with data that needs converting, two vertical steps are faster.
+constexpr int kFewestChannels = 64;
 
-template <class Sum>
 struct Pair {
   int64_t first, second;
-  Sum first_weight, second_weight;
+  float first_weight, second_weight;
 };
 
 // A single tap becomes two halves, because a weight of 0 would turn an infinity into NaN.
-template <class Sum>
-std::vector<Pair<Sum>> pairs_of(const Table& table) {
-  std::vector<Pair<Sum>> pairs(table.size());
+std::vector<Pair> pairs_of(const Table& table) {
+  std::vector<Pair> pairs(table.size());
   for (int64_t i = 0; i < table.size(); ++i) {
     const auto [first, count, weights] = table.taps(i);
-    pairs[i] = {first, first + count - 1, Sum(weights[0] * count / 2),
-                Sum(weights[count - 1] * count / 2)};
+    pairs[i] = {first, first + count - 1, float(weights[0] * count / 2),
+                float(weights[count - 1] * count / 2)};
   }
   return pairs;
 }
 
-template <class T, class Sum>
 class TwoTap2d final : public Step {
  public:
   TwoTap2d(const Table& rows, const Table& columns)
-      : rows_(pairs_of<Sum>(rows)), columns_(pairs_of<Sum>(columns)) {}
+      : rows_(pairs_of(rows)), columns_(pairs_of(columns)) {}
 
   Span sources(int slot, Span targets) const override {
     if (slot != kRowSlot && slot != kColumnSlot) return targets;
@@ -68,49 +66,49 @@ class TwoTap2d final : public Step {
   int64_t table_bytes() const override { return bytes_of(rows_, columns_); }
 
  private:
-  static constexpr int kLanes = Vec<Sum>::size();
+  static constexpr int kLanes = Vec<float>::size(), kVectors = 2;
+  static_assert(kVectors * kLanes <= kFewestChannels);
 
   // Target rows that lie between the same two source rows share the work along them.
   template <int kRows>
-  void write(const Pair<Sum>* rows, const char* source, char* target, const View& from,
+  void write(const Pair* rows, const char* source, char* target, const View& from,
              const View& to) const {
-    const auto elements = [](int64_t bytes) { return bytes / int64_t{sizeof(T)}; };
-    const T* above = reinterpret_cast<const T*>(source + rows->first * from.stride[kRowSlot]);
-    const T* below = reinterpret_cast<const T*>(source + rows->second * from.stride[kRowSlot]);
+    const auto elements = [](int64_t bytes) { return bytes / int64_t{sizeof(float)}; };
+    const float* above =
+        reinterpret_cast<const float*>(source + rows->first * from.stride[kRowSlot]);
+    const float* below =
+        reinterpret_cast<const float*>(source + rows->second * from.stride[kRowSlot]);
     const int64_t from_pixel = elements(from.stride[kColumnSlot]),
                   to_pixel = elements(to.stride[kColumnSlot]);
     const int64_t to_row = elements(to.stride[kRowSlot]), channels = to.box.back().size();
-    Vec<Sum> up[kRows], down[kRows];
+    Vec<float> up[kRows], down[kRows];
     for (int r = 0; r < kRows; ++r) up[r] = rows[r].first_weight, down[r] = rows[r].second_weight;
 
-    T* pixel = reinterpret_cast<T*>(target);
-    for (const Pair<Sum> column :
+    float* pixel = reinterpret_cast<float*>(target);
+    for (const Pair column :
          std::span(columns_).subspan(to.box[kColumnSlot].first, to.box[kColumnSlot].size())) {
-      const auto along = [&](const T* row) INTERP_LAMBDA {
+      const auto along = [&](const float* row) INTERP_LAMBDA {
         return at::vec::fmadd(
-            Vec<Sum>(column.second_weight), load<Sum>(row + column.second * from_pixel),
-            Vec<Sum>(column.first_weight) * load<Sum>(row + column.first * from_pixel));
+            Vec<float>(column.second_weight), load<float>(row + column.second * from_pixel),
+            Vec<float>(column.first_weight) * load<float>(row + column.first * from_pixel));
       };
-      const auto vectors = [&]<int kVectors>() INTERP_LAMBDA {
-        for_each_vector<kVectors * kLanes>(0, channels, [&](int64_t c) INTERP_LAMBDA {
-          Vec<Sum> top[kVectors], bottom[kVectors];
-          for (int i = 0; i < kVectors; ++i)
-            top[i] = along(above + c + i * kLanes), bottom[i] = along(below + c + i * kLanes);
-          for (int r = 0; r < kRows; ++r) {
-            const auto sum = [&](int i) INTERP_LAMBDA {
-              return at::vec::fmadd(down[r], bottom[i], up[r] * top[i]);
-            };
-            kVectors == 2 ? store(pixel + r * to_row + c, sum(0), sum(kVectors - 1))
-                          : store(pixel + r * to_row + c, sum(0));
+      for_each_vector<kVectors * kLanes>(0, channels, [&](int64_t c) INTERP_LAMBDA {
+        Vec<float> top[kVectors], bottom[kVectors];
+        for (int i = 0; i < kVectors; ++i) {
+          top[i] = along(above + c + i * kLanes), bottom[i] = along(below + c + i * kLanes);
+        }
+        for (int r = 0; r < kRows; ++r) {
+          for (int i = 0; i < kVectors; ++i) {
+            store(pixel + r * to_row + c + i * kLanes,
+                  at::vec::fmadd(down[r], bottom[i], up[r] * top[i]));
           }
-        });
-      };
-      channels >= 2 * kLanes ? vectors.template operator()<2>() : vectors.template operator()<1>();
+        }
+      });
       pixel += to_pixel;
     }
   }
 
-  const std::vector<Pair<Sum>> rows_, columns_;
+  const std::vector<Pair> rows_, columns_;
 };
 
 bool has_pairs(const Table& table) {
@@ -122,17 +120,9 @@ bool has_pairs(const Table& table) {
 
 }  // namespace
 
-StepPointer make_two_tap_2d(const Table& rows, const Table& columns, int64_t channels, Scalar type,
-                            Scalar sum) {
-  if (channels * size_of(sum) < kVectorBytes || !vertical_writes(type, sum)) return nullptr;
-  if (!has_pairs(rows) || !has_pairs(columns)) return nullptr;
-  if (type == Scalar::float64) return std::make_unique<TwoTap2d<double, double>>(rows, columns);
-  return with_type(type, [&]<class T>(T) -> StepPointer {
-    if constexpr (std::is_same_v<T, uint8_t>)
-      return nullptr;
-    else
-      return std::make_unique<TwoTap2d<T, float>>(rows, columns);
-  });
+StepPointer make_two_tap_2d(const Table& rows, const Table& columns, int64_t channels) {
+  if (channels < kFewestChannels || !has_pairs(rows) || !has_pairs(columns)) return nullptr;
+  return std::make_unique<TwoTap2d>(rows, columns);
 }
 
 }  // namespace interp_ext::cpu

@@ -1,5 +1,5 @@
-// Resizes height and width in one step for channels-last data, without changing the dtype. This is
-// bilinear, which has so little arithmetic that an intermediate would cost more than it saves.
+// Resizes height and width in one step for channels-last float32 data. This is bilinear, which has
+// so little arithmetic that an intermediate would cost more than it saves.
 #pragma once
 
 #include "cpu/steps/step.h"
@@ -7,8 +7,7 @@
 namespace interp_ext::cpu {
 
 // `rows` and `columns` are for the two slots outside the innermost. Returns null unless every
-// target has one or two taps, and the channels fill a vector.
-StepPointer make_two_tap_2d(const Table& rows, const Table& columns, int64_t channels, Scalar type,
-                            Scalar sum);
+// target has one or two taps, and there are enough channels for the step to pay.
+StepPointer make_two_tap_2d(const Table& rows, const Table& columns, int64_t channels);
 
 }  // namespace interp_ext::cpu
