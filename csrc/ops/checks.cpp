@@ -3,6 +3,7 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/WrapDimMinimal.h>
+#include <torch/headeronly/version.h>
 #include <torch/library.h>
 
 #include <bitset>
@@ -103,6 +104,23 @@ c10::SymDimVector checked_sizes(const at::Tensor& input, const Arguments& argume
   return sizes;
 }
 
+// suggest_memory_format() takes `hwc.permute(2, 0, 1)[None]` for contiguous, by its batch stride.
+// From 2.16, torch's filters on uint8 ignore that stride and keep such an image channels-last.
+bool is_lone_interleaved_byte_image(const at::Tensor& input, const Rules& rules) {
+  if (std::pair(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR) < std::pair(2, 16)) return false;
+  if (input.scalar_type() != at::kByte || input.dim() != 4) return false;
+  if (rules.arithmetic != Arithmetic::torch || is_nearest(rules.filter) ||
+      rules.filter == Filter::pool) {
+    return false;
+  }
+  const auto sizes = input.sym_sizes(), strides = input.sym_strides();
+  const auto lies_inside = [&](int inner, int outer) {
+    return TORCH_GUARD_OR_FALSE((strides[inner] * sizes[inner]).sym_le(strides[outer]));
+  };
+  return TORCH_GUARD_OR_FALSE(sizes[0].sym_eq(1)) && TORCH_GUARD_OR_FALSE(strides[1].sym_gt(0)) &&
+         lies_inside(1, 3) && lies_inside(3, 2);
+}
+
 at::Tensor resize_meta(c10::DispatchKeySet, const at::Tensor& input, const Arguments& arguments) {
   return checked_output(input, arguments, [&](c10::SymIntArrayRef sizes, c10::MemoryFormat format) {
     return at::empty_symint(sizes, input.options(), format);
@@ -145,6 +163,9 @@ at::Tensor checked_output(const at::Tensor& input, const Arguments& arguments, A
       input.unsqueeze(2).suggest_memory_format() == c10::MemoryFormat::ChannelsLast) {
     std::swap(sizes[1], sizes[2]);
     return allocate(sizes, c10::MemoryFormat::Contiguous).transpose_(1, 2);
+  }
+  if (is_lone_interleaved_byte_image(input, arguments.rules)) {
+    return allocate(sizes, c10::MemoryFormat::ChannelsLast);
   }
   return allocate(sizes, input.suggest_memory_format());
 }

@@ -7,6 +7,7 @@ from support.cases import METHODS, Case
 from support.checks import check_case_gradient, resizer
 from support.kernels import on_each_instruction_set, thread_count
 from support.tensors import LAYOUTS, random_tensor
+from torch._subclasses import FakeTensorMode
 
 from interp_ext import interpolate
 
@@ -41,13 +42,27 @@ def test_strides_are_torchs(shape, layout, device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.uint8], ids=str)
-@pytest.mark.parametrize("antialias", [False, True])
-def test_decoded_images_get_torchs_strides(antialias, dtype):
-    # The two look alike, but torch goes by the batch stride and tells them apart.
+@pytest.mark.parametrize(
+    ("mode", "antialias"),
+    [("nearest", False), ("bilinear", False), ("bilinear", True), ("bicubic", True)],
+)
+@pytest.mark.torch_internals
+def test_decoded_images_get_torchs_strides(mode, antialias, dtype):
+    # The first two look alike. torch tells them apart by the batch stride, on uint8 until 2.15.
     pixels = random_tensor((6, 7, 3), dtype)
-    for x in (pixels.permute(2, 0, 1)[None], pixels[None].permute(0, 3, 1, 2)):
-        arguments = {"size": (4, 9), "mode": "bilinear", "antialias": antialias}
-        assert_same_layout(interpolate(x, **arguments), F.interpolate(x, **arguments))
+    planes = pixels.permute(2, 0, 1)
+    arguments = {"size": (4, 9), "mode": mode, "antialias": antialias}
+    for x in (
+        planes[None],
+        pixels[None].permute(0, 3, 1, 2),
+        planes[None, :2, 1:, 2:],
+        planes[None].mT,
+        planes.contiguous()[None],
+    ):
+        expected = F.interpolate(x, **arguments)
+        assert_same_layout(interpolate(x, **arguments), expected)
+        with FakeTensorMode() as fake:
+            assert_same_layout(interpolate(fake.from_tensor(x), **arguments), expected)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -35,7 +35,6 @@ def shrink(x):
         ({"mps", "cuda:0"}, {"cuda:0"}),
         ((), set()),
     ],
-    ids=str,
 )
 def test_other_devices_are_left_to_torch(devices, chosen, monkeypatch):
     monkeypatch.setattr(_native, "has_kernels", lambda _: True)  # Fake tensors need no GPU.
