@@ -7,6 +7,7 @@ import torch
 
 from interp_ext import _arguments
 from interp_ext._call import Call, rules
+from interp_ext._integrations import is_exporting_to_onnx
 from interp_ext._torch_private import is_jit_tracing
 from interp_ext.compat import _integers
 from interp_ext.resizing import COORDINATES
@@ -126,6 +127,11 @@ def _size_and_scale(
         return size, None
     if is_jit_tracing():
         return _traced_fit(lengths, size, policy)
+    if is_exporting_to_onnx() and any(isinstance(n, torch.SymInt) for n in lengths + size):
+        raise NotImplementedError(
+            "keep_aspect_ratio_policy finds its scale from the lengths, so it exports to ONNX only "
+            "if they are fixed"
+        )
     ratios = [new / old for new, old in zip(size, lengths, strict=True) if old > 0]
     common = _arguments.float32(policy(ratios or [1.0]))
     size = [int(_arguments.float32(common * length) + 0.5) for length in lengths]

@@ -321,6 +321,17 @@ def test_a_scale_that_depends_on_dynamic_lengths_is_refused(function, divide):
         export(model, image(7, 9), image(21, 5), dynamic=True)
 
 
+def test_an_aspect_ratio_policy_on_dynamic_lengths_is_refused():
+    def model(x):
+        policy = {"keep_aspect_ratio_policy": "not_larger"}
+        return [compat.onnx.resize(x, sizes=[5, 5], axes=[2, 3], **policy)]
+
+    x = image(7, 9)
+    assert_same(export(model, x)(x), model(x))
+    with pytest.raises(torch.onnx.OnnxExporterError, match="only if they are fixed"):
+        export(model, x, dynamic=True)
+
+
 def test_a_recomputed_scale_may_depend_on_dynamic_lengths():
     def model(x):
         scale = torch.sym_min(63 / x.size(2), 133 / x.size(3))
