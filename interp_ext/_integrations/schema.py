@@ -46,4 +46,5 @@ def is_nearest(call: Arguments) -> bool:
 
 
 def rules_of(call: Arguments) -> _native.Rules:
-    return _RULES(call)
+    rules: _native.Rules = _RULES(call)
+    return rules
