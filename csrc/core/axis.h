@@ -9,14 +9,15 @@
 
 namespace interp_ext {
 
+// The type that an axis's coordinates are computed in.
 enum class Precision : uint8_t {
   float32,
   float64,
-  float64_floored_in_float32,  // As in torch's uint8 recipe.
-  exact,                       // Multiplied before it is divided, so whole numbers stay whole.
+  float64_floored_in_float32,  // Rounded to float32 just before the floor, as torch does for uint8.
+  exact,  // Float64, multiplied before it is divided, so whole numbers stay whole.
 };
 
-// Not a plain cast, which GCC 12 drops when it vectorises two of them.
+// Goes through a volatile, because GCC 12 drops a plain cast when it vectorises two of them.
 INTERP_HOST_DEVICE double round_to_float32(double value) {
 #ifdef __CUDA_ARCH__
   return float(value);
@@ -31,29 +32,35 @@ INTERP_HOST_DEVICE double round_to_float32(double value) {
 // scale or a region, the step can be far from in / out.
 struct Axis {
   int64_t in, out;
+  // `extent` is the region's length as a fraction of the input's: 1 without a region.
   double extent, numerator, denominator;
   double step;  // extent * numerator / denominator, rounded as `precision` asks.
   double pre, post;
-  double stretch;    // Of an antialiasing filter: at least 1.
-  double threshold;  // Nearest, but for nearest_floor, goes up from a fraction above this.
+  double stretch;  // How much antialiasing widens the filter: at least 1.
+  // The nearest filters other than nearest_floor round up if the fraction is above this.
+  double threshold;
   double cubic_a;
   Filter filter;
   Border border;
   Precision precision;
-  bool fused;  // One multiply-add, as in torch's vectorised builds, or the step's factors in turn.
+  // Whether a coordinate is one multiply-add with `step`, as in torch's vectorised builds. If not,
+  // it is multiplied and divided by the step's three factors in turn.
+  bool fused;
   bool antialias;
-  bool overflows_double;  // An exact coordinate's product can pass 2^53.
+  bool overflows_double;  // An exact coordinate's product may pass 2^53: see floored_coordinate.
 
   bool operator==(const Axis&) const = default;
 };
 
-// Past these lengths a float32 coordinate is visibly wrong.
+// Past these lengths, float32 gives a visibly wrong index, and a visibly wrong fraction.
 constexpr int64_t kFloat32Indices = int64_t{1} << 22;
 constexpr int64_t kFloat32Fractions = int64_t{1} << 14;
 // Up to this many inputs, taking the floor in float32 moves a byte by under half a level.
 constexpr int64_t kFloat32Floors = int64_t{1} << 16;
+// Above this, numerator * denominator is near enough to 2^53 to set `overflows_double`.
 constexpr double kExactProduct = 0x1p48;
 
+// The precision of the library that `rules` imitate, or a higher one on an axis too long for that.
 inline Precision choose_precision(const Rules& rules, Scalar type, int64_t in, int64_t out) {
   if (rules.arithmetic == Arithmetic::exact || rules.filter >= Filter::pool) {
     return Precision::exact;
@@ -76,6 +83,7 @@ inline Precision choose_precision(const Rules& rules, Scalar type, int64_t in, i
   return in <= kFloat32Fractions ? Precision::float32 : Precision::float64;
 }
 
+// Whether the axis is left as it is. That can be so even with a scale other than 1.
 inline bool is_identity(const Rules& rules, Scalar type, int64_t in, int64_t out,
                         std::optional<double> scale, Region region) {
   if (in != out || region != Region{}) return false;
@@ -87,7 +95,7 @@ inline bool is_identity(const Rules& rules, Scalar type, int64_t in, int64_t out
   return rules.arithmetic == Arithmetic::torch && !resamples && !is_inter_area(rules.filter);
 }
 
-// Every output is the input pixel that it lies in.
+// An axis on which output d is a copy of input floor(d * in / out).
 inline Axis repeating_axis(int64_t in, int64_t out) {
   Axis axis{};
   axis.in = in;
@@ -102,7 +110,8 @@ inline Axis repeating_axis(int64_t in, int64_t out) {
   return axis;
 }
 
-// Sets the axis's coordinate map. What goes into `post` is worked out in `Real`.
+// Sets where the outputs sample the input: all of the coordinate formula but `step`. `post` is
+// computed in `Real`.
 template <class Real>
 void place_samples(Axis& axis, Coordinates coordinates, std::optional<double> given_scale,
                    Region region) {
@@ -127,7 +136,8 @@ void place_samples(Axis& axis, Coordinates coordinates, std::optional<double> gi
   if (coordinates != half_pixel_output) axis.post -= 0.5;
   if (coordinates != half_pixel_symmetric || scale == 0) return;
   if (axis.precision == Precision::exact) {
-    // Measured from the centre, so that a tie there stays one.
+    // Measured from the centre, so that a sample exactly between two pixels there is not rounded
+    // off that tie.
     axis.pre -= axis.out / 2.0;
     axis.post += axis.extent * in / 2;
   } else {
@@ -135,15 +145,15 @@ void place_samples(Axis& axis, Coordinates coordinates, std::optional<double> gi
   }
 }
 
-// Once the samples are placed. ONNX Runtime widens an antialiasing filter by `inverse_scale`, and
-// everyone else by the step.
+// Sets `step` and `stretch`, after place_samples. ONNX Runtime widens an antialiasing filter by
+// `inverse_scale`, and the other libraries by the step.
 inline void set_step(Axis& axis, std::optional<double> inverse_scale = std::nullopt) {
   axis.step = axis.extent * axis.numerator / axis.denominator;
   if (axis.precision == Precision::float32) axis.step = round_to_float32(axis.step);
   if (axis.antialias) axis.stretch = std::max(inverse_scale.value_or(std::abs(axis.step)), 1.0);
 }
 
-// Each of the next five places the samples with one library's roundings.
+// Each of the next five functions places the samples, rounding exactly or as one library does.
 
 inline void place_exactly(Axis& axis, const Rules& rules, std::optional<double> scale,
                           Region region) {
@@ -181,22 +191,25 @@ inline void place_as_onnx_runtime(Axis& axis, const Rules& rules, std::optional<
   set_step(axis, 1 / *scale);
 }
 
-// OpenCV inverts the scale, even one that it found from the lengths. That decides its ties.
+// OpenCV's step is 1 / scale even if the scale is out / in. That can differ from in / out in the
+// last bit, which decides its ties.
 inline void place_as_opencv(Axis& axis, std::optional<double> scale) {
   axis.numerator = 1;
   axis.denominator = scale.value_or(double(axis.out) / axis.in);
   set_step(axis);
 }
 
+// Sets how the nearest_half filters break ties.
 inline void choose_rounding(Axis& axis, Arithmetic arithmetic) {
-  // A float32 quotient misses ties by a little, so what is this near to one counts as one.
+  // Dividing in float32 can miss a tie slightly, so a fraction this near to 1/2 counts as a tie.
   const double slack = arithmetic == Arithmetic::float32_quotient ? 1e-6 : 0;
   if (axis.filter == Filter::nearest_half_down) axis.threshold = 0.5 + slack;
   if (axis.filter != Filter::nearest_half_up) return;
   if (slack > 0) {
     axis.threshold = 0.5 - slack;
   } else {
-    // Folded in here, so that the coordinate is rounded once.
+    // This is floor(x + 1/2). Adding the half to `post` means that the coordinate is rounded only
+    // once.
     axis.post += 0.5;
     axis.filter = Filter::nearest_floor;
   }
@@ -212,6 +225,7 @@ inline std::optional<Axis> describe_axis(const Rules& rules, Scalar type, int64_
   Axis axis = repeating_axis(in, out);
   const bool tiles_input = pools || (rules.filter == Filter::area && !scale &&
                                      rules.coordinates == Coordinates::half_pixel);
+  // With a single input, or with boxes that each lie inside one input, every output is a copy.
   if (whole && (in == 1 || (tiles_input && out % in == 0))) return axis;
   axis.filter = rules.filter;
   if (pools) return axis;

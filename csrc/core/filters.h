@@ -16,7 +16,8 @@ INTERP_HOST_DEVICE Real triangle(Real u) {
   return u < 1 ? 1 - u : 0;
 }
 
-// Horner's form with torch's fusing: a last bit here can move a uint8 weight.
+// Horner's form, with multiply-adds fused where torch fuses them. A difference in the last bit can
+// change a uint8 weight.
 template <class Real>
 INTERP_HOST_DEVICE Real cubic(Real u, Real a) {
   if (u < 1) return std::fma(std::fma(a + 2, u, -(a + 3)) * u, u, Real(1));
@@ -24,7 +25,7 @@ INTERP_HOST_DEVICE Real cubic(Real u, Real a) {
   return 0;
 }
 
-// sin(x) / x from x squared, to the last bit for |x| <= pi / 2.
+// sin(x) / x by its Taylor series, given x squared. Accurate to the last bit for |x| <= pi / 2.
 template <class Real, int term = 1>
 INTERP_HOST_DEVICE Real sine_series(Real square) {
   if constexpr (term > (sizeof(Real) == sizeof(float) ? 6 : 10)) {
@@ -35,7 +36,7 @@ INTERP_HOST_DEVICE Real sine_series(Real square) {
   }
 }
 
-// Not by std::sin, whose last bits differ between host and device.
+// sin(pi u) / (pi u). Avoids std::sin, whose last bits differ between the CPU and the GPU.
 template <class Real>
 INTERP_HOST_DEVICE Real sinc(Real u) {
   const int whole = int(u + Real(0.5));

@@ -16,7 +16,7 @@ INTERP_HOST_DEVICE int16_t quantize(double weight, int bits) {
   return int16_t(int(weight * (1 << bits) + (weight < 0 ? -0.5 : 0.5)));
 }
 
-// What a sum starts from, so that shifting it rounds.
+// Half of the result's last place. Added to a sum, it makes the shift in to_byte round to nearest.
 INTERP_HOST_DEVICE int32_t rounding_half(int bits) { return (1 << bits) >> 1; }
 
 INTERP_HOST_DEVICE uint8_t to_byte(int32_t sum, int bits) {

@@ -1,3 +1,4 @@
+// Integer division and rounding, upwards.
 #pragma once
 
 #include <cstdint>

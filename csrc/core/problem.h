@@ -17,7 +17,7 @@ constexpr int kUnchanged = -1;
 struct Dim {
   int64_t source_length, target_length;
   int64_t source_stride, target_stride;  // In elements; never negative.
-  int64_t axis;                          // Into Problem::axes, or kUnchanged.
+  int64_t axis;                          // An index into Problem::axes, or kUnchanged.
 
   bool operator==(const Dim&) const = default;
 };
@@ -40,7 +40,7 @@ struct Problem {
 // Sorts the dimensions from the longest stride to the shortest, and joins unchanged neighbours.
 inline void order_dims(Problem& problem, int64_t Dim::* stride) {
   Dim* dims = problem.dims;
-  // The stride of a single element says nothing, and ties with the dimension outside it.
+  // A dimension of length 1 often has the same stride as the one outside it. It is put inside.
   const auto length = stride == &Dim::source_stride ? &Dim::source_length : &Dim::target_length;
   const auto outside = [&](const Dim& a, const Dim& b) {
     return a.*stride != b.*stride ? a.*stride > b.*stride : a.*length > 1 && b.*length == 1;
@@ -74,7 +74,8 @@ inline Volumes volumes_of(const Problem& problem) {
   return volumes;
 }
 
-// Has nothing but the dimensions: a whole Problem is too large for a tiny call to copy.
+// Returns a Problem in which only `rank` and `dims` are set, because copying a whole Problem would
+// slow a tiny call.
 inline Problem with_ordered_dims(const Problem& unordered, int64_t Dim::* stride) {
   Problem problem;
   problem.rank = unordered.rank;
@@ -83,9 +84,10 @@ inline Problem with_ordered_dims(const Problem& unordered, int64_t Dim::* stride
   return problem;
 }
 
+// How the taps are summed.
 enum class Method : uint8_t {
   copy,         // Every output is one input, bit for bit.
-  fixed_point,  // See fixed_point.h. The last axis goes first.
+  fixed_point,  // See fixed_point.h. The last axis is filtered first.
   float32,      // Summed in this type, and rounded once at the end.
   float64,
 };
@@ -95,10 +97,11 @@ struct Summation {
   double byte_bias = 0;  // Added to a floating-point sum that is then truncated to uint8.
 };
 
+// Chooses the cheapest way of summing that is accurate enough for these axes.
 inline Summation choose_summation(std::span<const Axis> axes, Scalar type, bool adjoint,
                                   Arithmetic arithmetic) {
-  constexpr double kFixedPointStretch = 1 << 16;  // Past this the recipe's weights underflow.
-  constexpr double kFloat32Terms = 1 << 12;       // Past this a float32 sum drifts.
+  constexpr double kFixedPointStretch = 1 << 16;  // Past this, int16 weights underflow.
+  constexpr double kFloat32Terms = 1 << 12;       // A float32 sum of more terms drifts.
   bool copies = !adjoint || axes.empty(), pools = false, truncates = false;
   bool antialiases = false, fits_fixed_point = true;
   double terms = 0, volume = 1;
@@ -109,7 +112,7 @@ inline Summation choose_summation(std::span<const Axis> axes, Scalar type, bool 
     truncates |= is_float32(arithmetic) && axis.filter == Filter::linear && !axis.antialias;
     antialiases |= axis.antialias;
     fits_fixed_point &= axis.stretch <= kFixedPointStretch && std::abs(axis.cubic_a) <= 1;
-    // Equal weights all round the same way, so their error adds up sooner.
+    // Equal weights all round the same way, so inter_area's error adds up sooner.
     fits_fixed_point &= axis.filter != Filter::inter_area || axis.step <= kFixedPointStretch / 4;
     terms += adjoint ? std::min<double>(axis.out, window / axis.step) : window;
     volume *= window;
@@ -121,18 +124,20 @@ inline Summation choose_summation(std::span<const Axis> axes, Scalar type, bool 
     const bool wide = type == Scalar::float64 || terms > most_terms;
     return {wide ? Method::float64 : Method::float32};
   }
+  // A bound on the rounding error of a float32 sum of bytes.
   const double float32_error = 256 * 0x1p-24 * (terms + 8);
   if (pools) {
-    // A mean of n bytes is a tie or at least 1/(2n) from one. So half that margin makes ties round
-    // up and moves nothing else, given a type whose error over the sum is smaller still.
+    // A mean of n bytes is either a tie or at least 1/(2n) away from one. Adding half of that
+    // margin rounds ties up and changes nothing else, as long as the sum's own error is smaller.
     const double margin = 0.25 / volume;
     return {margin > float32_error ? Method::float32 : Method::float64, 0.5 + margin};
   }
-  // Every library antialiases bytes this way, which is several times as fast.
+  // Every library antialiases uint8 in fixed point, which is also several times as fast.
   if ((arithmetic == Arithmetic::torch || antialiases) && fits_fixed_point) {
     return {Method::fixed_point};
   }
-  // The margin keeps a sum that should be whole, or a tie, from falling just short.
+  // The margin keeps a sum that should be exactly a whole number, or a tie, from falling just short
+  // and being rounded down.
   constexpr double kMargin = 0x1p-10;
   return {kMargin > float32_error ? Method::float32 : Method::float64,
           (truncates ? 0 : 0.5) + std::min(kMargin, float32_error)};

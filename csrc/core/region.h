@@ -1,4 +1,5 @@
-// Makes an axis with a region into one that an engine can take: running forwards, and inside.
+// Kernels need an axis whose samples ascend and lie inside the input. These functions make such an
+// axis from one with a region, which may be mirrored or reach past the input.
 #pragma once
 
 #include "core/taps.h"
@@ -13,15 +14,16 @@ inline Axis reversed(Axis axis) {
   return axis;
 }
 
-// The outputs of a forward axis that sample the input: up to its corner pixels' centres if those
-// are what the coordinates align, and otherwise up to its outer edges.
+// For an ascending axis, the outputs whose samples lie inside the input. If the coordinates align
+// corners, inside means between the first and last pixels' centres, and otherwise between their
+// outer edges.
 inline Span outputs_inside(const Axis& axis, const Rules& rules) {
   using enum Coordinates;
   const bool from_edge = rules.coordinates == asymmetric || rules.coordinates == half_pixel_output;
   const bool corners = spans_corners(rules.coordinates);
-  const bool folded = axis.filter != rules.filter;  // See choose_rounding.
+  const bool folded = axis.filter != rules.filter;  // choose_rounding has added 1/2 to `post`.
   const double low = (corners || from_edge ? 0 : -0.5) + (folded ? 0.5 : 0);
-  // A region that ends on the input's end must not lose its last sample to a rounding.
+  // Keeps a rounding error from pushing out the last sample of a region that ends with the input.
   const double slack = axis.precision == Precision::exact ? 0x1p-40 * axis.in : 0;
   const auto depth = [&](int64_t d) {
     return with_coordinate_type(
@@ -34,6 +36,7 @@ inline Span outputs_inside(const Axis& axis, const Rules& rules) {
           first_where(axis.out, axis.out, is_past)};
 }
 
+// The same axis with only those outputs, numbered from 0.
 inline Axis restricted(Axis axis, Span outputs) {
   axis.pre += outputs.first;
   axis.out = outputs.size();

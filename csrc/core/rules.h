@@ -11,6 +11,7 @@
 
 namespace interp_ext {
 
+// The order matters: several checks compare filters with < and >=.
 enum class Filter : uint8_t {
   nearest_floor,
   nearest_ceil,
@@ -29,28 +30,30 @@ enum class Filter : uint8_t {
 
 // Where output d samples the input, with r the step and pixel centres at whole numbers.
 enum class Coordinates : uint8_t {
-  half_pixel,              // r (d + 1/2) - 1/2
-  asymmetric,              // r d
-  align_corners,           // r d, with the r that takes the last output to the last input.
-  half_pixel_corner_step,  // What torch makes of antialias with align_corners.
-  half_pixel_symmetric,    // Centred where a scale gives no whole number of outputs.
-  half_pixel_or_first,     // A lone output samples 0.
-  half_pixel_or_edge,      // A lone output samples -1/2.
-  corners_or_centre,       // align_corners, but a lone output samples the centre.
-  half_pixel_output,       // r (d + 1/2)
-  half_pixel_input,        // r d - 1/2
+  half_pixel,     // r (d + 1/2) - 1/2
+  asymmetric,     // r d
+  align_corners,  // r d, with the r that takes the last output to the last input.
+  // half_pixel with align_corners' r: torch's antialias with align_corners.
+  half_pixel_corner_step,
+  half_pixel_symmetric,  // half_pixel, centred if in * scale is not a whole number.
+  half_pixel_or_first,   // half_pixel, but a lone output samples 0.
+  half_pixel_or_edge,    // half_pixel, but a lone output samples -1/2.
+  corners_or_centre,     // align_corners, but a lone output samples the centre.
+  half_pixel_output,     // r (d + 1/2)
+  half_pixel_input,      // r d - 1/2
 };
 
 // A tap past the edge moves to the edge pixel, or is left out.
 enum class Border : uint8_t { clamp, drop };
 
-// How coordinates and bytes are rounded. The float32 kinds truncate the bytes of a plain linear
-// filter, and copy the input whenever no length changes and no axis is cropped, whatever the scale.
+// How coordinates and uint8 results are rounded. The float32 kinds imitate Paddle, Ascend and ONNX
+// Runtime. They truncate the uint8 results of linear without antialiasing, and copy the input
+// whenever no length changes and no axis is cropped, whatever the scale.
 enum class Arithmetic : uint8_t {
   exact,
-  torch,             // Also has torch's same-size shortcut and its layouts.
+  torch,             // Also copies where torch does, and gives torch's memory layouts.
   float32_product,   // Multiplies by the step.
-  float32_step,      // The same, but only the step is float32.
+  float32_step,      // Multiplies by a float32 step, but in float64.
   float32_quotient,  // Divides by the scale, which also sets the width of antialiasing.
 };
 

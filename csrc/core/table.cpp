@@ -19,6 +19,7 @@ Table forward_table(const Axis& any_axis, Span outputs) {
   int64_t* starts = table.starts.data();
   double* weights = table.weights.data();
   with_known_axis(any_axis, [=]<class Real>(const Axis axis, Real) {
+    // Windows away from the edges all have this length, and are filled by a faster loop.
     const int length = regular_length(axis);
     const auto is_regular = [&](int64_t i) {
       return Taps<Real>(axis, outputs.first + i).window.size() == length;
@@ -50,7 +51,8 @@ Table forward_table(const Axis& any_axis, Span outputs) {
   return table;
 }
 
-// A mean's windows can be cut down to `inputs` without being written out first.
+// The forward table of `pool`, with each window cut down to `inputs`. All weights of a window are
+// equal, so the parts that are cut off need never be computed.
 Table pooling_table(const Axis& axis, Span outputs, Span inputs) {
   Table table;
   for (int64_t d = outputs.first; d < outputs.end; ++d) {
@@ -62,6 +64,7 @@ Table pooling_table(const Axis& axis, Span outputs, Span inputs) {
   return table;
 }
 
+// Builds the forward table of the outputs that read `inputs`, and transposes it.
 Table adjoint_table(const Axis& axis, Span inputs) {
   const Span outputs = readers_of(axis, inputs);
   const bool cuts_windows = axis.filter == Filter::pool && inputs.size() < axis.in;
@@ -136,6 +139,7 @@ int fraction_bits(const Table& whole_axis) {
 }
 
 int fraction_bits(const Axis& axis) {
+  // Goes through the axis in pieces, because its whole table may be too large to hold.
   const int64_t piece = std::max<int64_t>(1, (1 << 14) / window_bound(axis));
   int bits = fraction_bits(0.0);
   for (int64_t d = 0; d < axis.out; d += piece) {

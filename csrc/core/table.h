@@ -10,14 +10,14 @@ namespace interp_ext {
 inline Span overlap(Span a, Span b) { return {std::max(a.first, b.first), std::min(a.end, b.end)}; }
 
 struct Table {
-  // A target's taps without the zeros at either end, which would only spread NaN.
+  // A target's taps, without zero weights at either end: multiplying by those would spread NaN.
   struct TapList {
     int64_t first, count;
     const double* weights;
   };
 
-  std::vector<Span> windows;    // For each target. Neither end moves back; one may be empty.
-  std::vector<int64_t> starts;  // Of each window's weights.
+  std::vector<Span> windows;  // One for each target, perhaps empty. Starts and ends never decrease.
+  std::vector<int64_t> starts;  // Where each window's weights start in `weights`.
   std::vector<double> weights;
 
   int64_t size() const { return windows.size(); }
@@ -30,7 +30,7 @@ struct Table {
     return list;
   }
 
-  // How many sources some window holds.
+  // How many sources lie in at least one window.
   int64_t sources_used() const;
   // Renumbers the sources so that those in use are consecutive, and returns their old numbers.
   std::vector<int64_t> compact();
@@ -41,6 +41,7 @@ struct Table {
 // The rows `targets` of the axis's matrix, or of its transpose.
 Table make_table(const Axis& axis, bool adjoint, Span targets);
 
+// For a nearest filter, the input that each of `targets` copies.
 std::vector<int64_t> nearest_indices(const Axis& axis, Span targets);
 
 // The precision of the fixed-point weights, which depends on the whole axis.

@@ -1,5 +1,7 @@
 // An axis as a banded matrix: which inputs each output reads, with what weights, and the reverse.
-// Compile without floating-point contraction: fusing moves taps, so `fma` is written where meant.
+//
+// Compile this with -ffp-contract=off. If the compiler fused a multiply and an add, a sample could
+// move to another pixel. The code says `fma` where it means one.
 #pragma once
 
 #include <cmath>
@@ -41,13 +43,14 @@ INTERP_HOST_DEVICE Real coordinate(const Axis& axis, int64_t d, double post) {
   return coordinate_of(axis, Real(d) + Real(axis.pre), post);
 }
 
-// A coordinate as it is when its whole part is taken.
+// Rounds a coordinate to float32 if the axis's precision asks for that before taking the floor.
 template <class Real>
 INTERP_HOST_DEVICE Real before_floor(const Axis& axis, Real x) {
   return axis.precision == Precision::float64_floored_in_float32 ? Real(round_to_float32(x)) : x;
 }
 
-// The coordinate rounded down. Past 2^53 its product loses bits, which the remainder restores.
+// The floor of output d's coordinate. If position * numerator passes 2^53, it loses bits and the
+// floor may be off by one, so an exact remainder is used to correct it.
 template <class Real>
 INTERP_HOST_DEVICE Real floored_coordinate(const Axis& axis, int64_t d) {
   const Real floored = std::floor(before_floor(axis, coordinate<Real>(axis, d, axis.post)));
@@ -72,7 +75,8 @@ INTERP_HOST_DEVICE int64_t nearest_index(const Axis& axis, int64_t d) {
   return int64_t(clamped(index, Real(0), Real(axis.in - 1)));
 }
 
-// The length of every window that is clear of the edges, if their weights need no total; else 0.
+// The length of every window that is clear of the edges. Returns 0 for an axis whose weights must
+// be normalised, or whose windows vary in length.
 INTERP_HOST_DEVICE int regular_length(const Axis& axis) {
   if (is_nearest(axis.filter)) return 1;
   const bool plain =
@@ -80,8 +84,8 @@ INTERP_HOST_DEVICE int regular_length(const Axis& axis) {
   return plain ? 2 * filter_radius(axis.filter) : 0;
 }
 
-// What `Taps` gives for a window of that length, in a form that vectorises. Returns its first
-// input.
+// Writes the weights that `Taps` gives for a window of regular_length(), in a form that vectorises.
+// Returns the window's first input.
 template <class Real, class Weight>
 INTERP_HOST_DEVICE int64_t write_regular_weights(const Axis& axis, int64_t d, Weight* weights) {
   if (is_nearest(axis.filter)) return weights[0] = 1, nearest_index<Real>(axis, d);
@@ -94,11 +98,11 @@ INTERP_HOST_DEVICE int64_t write_regular_weights(const Axis& axis, int64_t d, We
   return int64_t(floored) + 1 - radius;
 }
 
-// One row of the matrix.
+// The taps of output d: one row of the matrix.
 template <class Real>
 class Taps {
  public:
-  // Never empty, inside the input, and neither end ever moves back as `d` grows.
+  // Never empty, and always inside the input. Neither end decreases as `d` grows.
   Span window;
 
   __attribute__((always_inline)) INTERP_HOST_DEVICE Taps(const Axis& axis, int64_t d)
@@ -130,13 +134,14 @@ class Taps {
     if (window.size() == 1 || axis_.filter == Filter::pool) return 1;
     if (axis_.filter == Filter::area) return overlap(j);
     if (axis_.border == Border::drop || (j > 0 && j < axis_.in - 1)) return filter_at(j);
+    // With a clamped border, an edge pixel also gets the weights of the taps beyond it.
     Real merged = 0;
     const int64_t end = j == 0 ? 1 : reach_.end;
     for (int64_t tap = j == 0 ? reach_.first : j; tap < end; ++tap) merged += filter_at(tap);
     return merged;
   }
 
-  // False where the raw weights are final.
+  // Whether the raw weights must be divided by total().
   INTERP_HOST_DEVICE bool needs_total() const {
     if (has_stored_weights()) return false;
     return axis_.antialias || axis_.border == Border::drop || axis_.filter >= Filter::lanczos;
@@ -150,8 +155,8 @@ class Taps {
     return divisor(sum);
   }
 
-  // Writes raw_weight(j) / total() for the whole window. Where `weights` can hold the raw ones, the
-  // filter is evaluated once a tap.
+  // Writes raw_weight(j) / total() for the whole window. If `Weight` is as wide as `Real`, the raw
+  // weights are stored and then divided, so the filter is evaluated only once for each tap.
   template <class Weight>
   INTERP_HOST_DEVICE void write_weights(Weight* weights) const {
     if (axis_.filter == Filter::pool || !needs_total()) {
@@ -171,7 +176,8 @@ class Taps {
   INTERP_HOST_DEVICE static Real divisor(double sum) { return sum == 0 ? 1 : Real(sum); }
 
  private:
-  // A scale that disagrees with the size can put a sample anywhere; this keeps it an int64.
+  // A scale that disagrees with the size can put a sample arbitrarily far outside the input.
+  // Clamping it to just beyond the filter's reach keeps it within the range of int64.
   INTERP_HOST_DEVICE Real within_reach(Real x, Real support) const {
     return clamped(x, -support - 1, Real(axis_.in) + support + 1);
   }
@@ -185,7 +191,8 @@ class Taps {
     reach_ = {origin_ - radius + 1, origin_ + radius + 1};
   }
 
-  // Measured from pixel edges rather than centres, because torch rounds that coordinate.
+  // With antialiasing. The coordinate is measured from pixel edges rather than centres, because
+  // that is the number that torch rounds.
   INTERP_HOST_DEVICE void place_stretched(int64_t d) {
     const Real stretch = Real(axis_.stretch);
     const Real support = filter_radius(axis_.filter) * stretch;
@@ -196,7 +203,7 @@ class Taps {
               int64_t(std::floor(offset_ + support + shift_))};
   }
 
-  // The output covers the input from `offset_` to `shift_`, measured from pixel edges.
+  // For `area`. The output covers the input from `offset_` to `shift_`, measured from pixel edges.
   INTERP_HOST_DEVICE void place_box(int64_t d) {
     const Real centre = Real(d) + Real(axis_.pre), width = Real(axis_.step);
     offset_ = within_reach(coordinate_of(axis_, centre - Real(0.5), axis_.post + 0.5), width);
@@ -205,8 +212,9 @@ class Taps {
     reach_ = {first, int64_t(std::ceil(clamped(shift_, Real(first + 1), Real(axis_.in + 1))))};
   }
 
-  // inter-area has at most three different weights, which it finds along with the window. They
-  // share the other filters' fields, because CUDA kernels have no registers to spare.
+  // An inter_area window has at most three different weights: first, inner and last. They are
+  // stored in the fields that other filters use for positions, because CUDA kernels have no
+  // registers to spare.
   INTERP_HOST_DEVICE bool has_stored_weights() const {
     return sizeof(Real) == sizeof(double) && is_inter_area(axis_.filter);
   }
@@ -217,8 +225,8 @@ class Taps {
     shift_ = round_to_float32(last);
   }
 
-  // As in torch and OpenCV, the weights are float32 for any data, and are not scaled up to make
-  // good an overlap that is ignored.
+  // As in torch and OpenCV, the weights are float32 whatever the dtype, and are not renormalised
+  // when a tiny overlap is ignored.
   INTERP_HOST_DEVICE void place_inter_area(int64_t d) {
     constexpr double kIgnoredOverlap = 1e-3;
     const double last = axis_.in - 1, start = std::fmin(d * axis_.step, last);
@@ -241,6 +249,7 @@ class Taps {
     store_weights(1 - right, 0, right);
   }
 
+  // For `area`, how much of input j the output covers. A clamped edge pixel extends outwards.
   INTERP_HOST_DEVICE Real overlap(int64_t j) const {
     const bool extends = axis_.border == Border::clamp;
     const Real low = offset_ > Real(j) || (extends && j == 0) ? offset_ : Real(j);
@@ -257,6 +266,7 @@ class Taps {
 
   const Axis& axis_;
   Span reach_;  // The window before it is cut at the edges.
+  // Input j lies at (j - origin_ - offset_ + shift_) * inverse_stretch_ in the filter.
   int64_t origin_ = 0;
   Real offset_ = 0, shift_ = 0, inverse_stretch_ = 1;
 };
@@ -271,8 +281,8 @@ INTERP_HOST_DEVICE int64_t window_bound(const Axis& axis) {
   return length < axis.in ? int64_t(length) : axis.in;
 }
 
-// The first index in [0, length] at which a false-then-true predicate holds, galloping from a
-// guess.
+// The first index in [0, length] at which `holds` is true, given that it is false and then true.
+// Searches outwards from `guess` in doubling steps, and then bisects.
 template <class Predicate>
 INTERP_HOST_DEVICE int64_t first_where(int64_t length, int64_t guess, Predicate holds) {
   int64_t low = guess - 1, high = guess;
@@ -291,8 +301,8 @@ INTERP_HOST_DEVICE int64_t first_where(int64_t length, int64_t guess, Predicate 
   return high;
 }
 
-// The outputs whose windows meet `inputs`, perhaps none. Searching the forward map instead of
-// inverting it is what makes the gradient its exact transpose.
+// The outputs whose windows overlap `inputs`, perhaps none. This searches the forward windows
+// instead of inverting the formula, so that the gradient is the exact transpose despite rounding.
 template <class Real>
 INTERP_HOST_DEVICE Span readers(const Axis& axis, Span inputs) {
   const auto guess = [&](int64_t j) {

@@ -9,7 +9,8 @@
 namespace interp_ext::cpu {
 namespace {
 
-// In targets and taps. Larger tables are built in segments that fit the cache, and are not kept.
+// Table sizes, as targets plus taps. A table above kLargestTable is built in segments of about
+// kSegmentTable, which fit the cache. Their plans are not kept.
 constexpr double kLargestTable = 1 << 20, kSegmentTable = 1 << 13;
 
 int64_t target_length(const Axis& axis, bool adjoint) { return adjoint ? axis.in : axis.out; }
@@ -21,7 +22,8 @@ double table_size(const Axis& axis, bool adjoint) {
 void resize_in_segments(const Problem& problem, int index, const Threads& threads) {
   const Axis& axis = problem.axes[index];
   const int64_t length = target_length(axis, problem.adjoint);
-  // Each segment also builds the other axes' tables, and in the adjoint whole windows.
+  // Each segment builds the other axes' tables again, and in the adjoint whole windows of its own
+  // axis. So it must be large enough to outweigh both.
   double least = kSegmentTable;
   for (int i = 0; i < problem.axis_count; ++i) {
     if (i != index) least = std::max(least, table_size(problem.axes[i], problem.adjoint));
@@ -59,8 +61,9 @@ void resize(const Problem& problem, const Threads& threads) {
   }
   PlanCache& cache = thread_cache();
   if (has_few_lines(problem)) {
-    // A plan is several times as fast, but only once it is made, and audio seldom repeats a length.
-    // So it is made for the second call of a shape, and must then add taps in the same order.
+    // A plan runs several times as fast as few_lines but is slow to make, and audio seldom repeats
+    // a length. So a shape gets a plan on its second call, with SumOrder::by_tap to keep the same
+    // bits.
     const bool plans =
         total <= kLargestTable && plan_can_pay(problem) && cache.seen_before(problem);
     return plans ? cache.run(problem, SumOrder::by_tap, threads)

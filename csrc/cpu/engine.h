@@ -1,4 +1,4 @@
-// The boundary of a CPU engine. The engine is built once for each instruction set, each as a
+// The interface of a CPU engine. The engine is built once for each instruction set, each as a
 // library of its own, so the linker can never merge one set's inline functions into another's.
 #pragma once
 
@@ -9,7 +9,7 @@ namespace interp_ext::cpu {
 
 struct Engine {
   void (*resize)(const Problem&, const Threads&);
-  void (*forget_plans)();  // Those of the calling thread.
+  void (*forget_plans)();  // Frees the calling thread's cached plans.
 };
 
 // Each engine's library exports one function, of this name and type.

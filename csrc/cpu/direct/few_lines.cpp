@@ -73,6 +73,7 @@ INTERP_INLINE void for_each_tap(int64_t length, Tap tap) {
   for (int64_t k = 0; k < length; ++k) tap(k);
 }
 
+// The forward direction: each target sums its window.
 template <class T, class Sum>
 void gather(const FewLines& few, Span targets, Buffer&) {
   const Table table = make_table(few.problem.axes[0], false, targets);
@@ -93,7 +94,8 @@ void gather(const FewLines& few, Span targets, Buffer&) {
   }
 }
 
-// A sum, starting from 0, for each of `targets` in each line, and a spare one at either end.
+// Sums that start at 0, for `targets` in each line. A spare one at either end takes the taps of
+// scatter_pairs that fall just outside.
 template <class T, class Sum>
 class LineSums {
  public:
@@ -138,6 +140,7 @@ INTERP_INLINE void sum_pieces(const FewLines& few, Span targets, Buffer& scratch
   sums.store();
 }
 
+// The adjoint: each source is added to the targets in its forward window.
 template <class T, class Sum>
 void scatter(const FewLines& few, Span targets, Buffer& scratch) {
   const auto describe = [](const Axis& axis, Span piece) { return make_table(axis, false, piece); };
@@ -173,8 +176,8 @@ bool has_linear_pairs(const Axis& axis) {
          axis.precision != Precision::float64_floored_in_float32;
 }
 
-// The taps of plain linear, in a layout that is three times as fast to fill as a Table. Past an
-// edge the weights are 1 and 0, and the right tap may lie outside the input.
+// The taps of linear without antialiasing, in a layout that is three times as fast to fill as a
+// Table. Past an edge the weights are 1 and 0, and the right tap may then lie outside the input.
 template <class Weight>
 struct LinearPairs {
   static constexpr int kMost = 1024;
@@ -183,7 +186,7 @@ struct LinearPairs {
     with_known_axis(any_axis, [this, outputs]<class Real>(const Axis axis, Real) {
       const Real start = outputs.first, last = axis.in - 1;
       const int size = outputs.size();
-      // In one loop, GCC would branch on the clamping and not vectorise.
+      // Two loops, because in a single one GCC would branch on the clamping and not vectorise.
       Real xs[kMost];
       for (int i = 0; i < size; ++i) {
         const Real x = coordinate_of(axis, start + Real(i) + Real(axis.pre), axis.post);
@@ -250,7 +253,7 @@ Kernel* filter(const Problem& problem) {
   return problem.adjoint ? scatter<T, Sum> : gather<T, Sum>;
 }
 
-// Null for what is too rare to have a kernel here.
+// Returns null for combinations that are too rare to have a kernel here.
 Kernel* choose_kernel(const Problem& problem) {
   const Method method = choose_summation(problem).method;
   if (method == Method::copy) {
@@ -275,7 +278,7 @@ Kernel* choose_kernel(const Problem& problem) {
 
 bool plan_can_pay(const Problem& problem) {
   const Axis& axis = problem.axes[0];
-  // With this many sources for each target, a plan would have no vectors either.
+  // With more than two sources for each target, a plan would not vectorise either.
   return !(problem.adjoint && is_nearest(axis.filter) && axis.step < 0.5);
 }
 
@@ -296,7 +299,8 @@ void resize_few_lines(const Problem& problem, const Threads& threads) {
   const double taps = std::max<double>(length, double(axis.out) * window);
   const int64_t shares = clamped<double>(taps * few.lines / kTapsPerThread, 1,
                                          std::min<int64_t>(length, threads.count));
-  // In the adjoint, each chunk computes the weights of every window that it touches.
+  // In the adjoint, a chunk computes every window that it touches in full, so it should be several
+  // windows long.
   const int64_t least = problem.adjoint ? 4 * window : 1;
   const int64_t chunk = std::max<int64_t>(length * kChunkTaps / taps, least);
   const auto run = [&](int64_t first_share, int64_t end_share) {

@@ -1,5 +1,5 @@
-// A few lines resized along one axis, such as audio. Packing their taps for vectors would cost more
-// than it saves, so they are used as they come, a chunk at a time.
+// Resizes a few lines along one axis, such as audio. Repacking the taps for vectors would cost more
+// than it saves, so they are computed a chunk at a time and used as they are.
 #pragma once
 
 #include "core/problem.h"
@@ -11,10 +11,11 @@ constexpr int kFewLines = 8;
 
 bool has_few_lines(const Problem& problem);
 
-// Whether a signal that comes again is resized faster by a plan.
+// Whether a plan would be faster than this kernel, for a shape that is resized repeatedly.
 bool plan_can_pay(const Problem& problem);
 
-// Taps are summed one by one, in order, and a signal's plan must give the same bits.
+// Adds each target's taps one at a time, in order. A plan with SumOrder::by_tap gives the same
+// bits.
 void resize_few_lines(const Problem& problem, const Threads& threads);
 
 }  // namespace interp_ext::cpu

@@ -13,33 +13,35 @@ namespace interp_ext::cpu {
 namespace {
 
 constexpr double kElementsPerThread = 1 << 15;
-// A longer window is cut into parts, which threads can share without changing a bit.
+// A window of more elements is summed in parts, which threads can share. The parts do not depend on
+// the number of threads, so neither do the bits.
 constexpr int64_t kPartElements = 1 << 16, kFewestPartPixels = 256;
 
-// On windows shorter than these, a plan is faster. The more lines share its weights, the longer the
-// windows on which it still wins.
+// On windows shorter than these, a plan is faster. The limit grows with the number of lines,
+// because they all share the plan's weights.
 constexpr int64_t kShortestWholeLine = 12, kShortestInFewLines = 32, kShortestInManyLines = 256;
 constexpr int64_t kShortestInterleaved = 128;
 
-// The call as a pooling from `input` to `output`, which runs backwards if it `spreads`. Repeating a
-// single value is that too, without the dividing.
+// The call, described as a pooling from `input` to `output`. If it `spreads`, data flows the other
+// way, and each output is written over its window. Repeating one value is spreading without
+// dividing.
 struct MeanPool {
   void *input, *output;
   bool spreads, divides;
   Axis axis;
   int64_t input_stride, output_stride;  // Along the axis.
-  int64_t count, parts, part_length;    // All lines' windows, and the parts of each.
-  // Interleaved ones that are summed together, and their stride in the output.
+  int64_t count, parts, part_length;    // Windows in all lines, and the parts of each window.
+  // Interleaved channels that are summed side by side, and their stride in the output.
   int64_t channels = 1, channel_stride = 0;
-  c10::SmallVector<Dim, kSlots> lines;  // Innermost first, and never empty.
+  c10::SmallVector<Dim, kSlots> lines;  // The unchanged dimensions, innermost first. Never empty.
 };
 
 Dim transposed(const Dim& dim) {
   return {dim.target_length, dim.source_length, dim.target_stride, dim.source_stride, dim.axis};
 }
 
-// Finds the lines, and the pooled axis. Several axes become one if each is pooled to a single value
-// and they are dense together. Returns false if they cannot.
+// Fills in the lines and the pooled axis. Several axes are merged into one, which needs each to be
+// pooled to a single value, and no gaps between them. Returns false if they cannot be merged.
 bool merge_axes(const Problem& problem, MeanPool& pool) {
   int64_t in = 1, out = 1;
   for (int i = problem.rank - 1; i >= 0; --i) {
@@ -60,7 +62,8 @@ bool merge_axes(const Problem& problem, MeanPool& pool) {
   return true;
 }
 
-// For a strided axis: if channels fill its gaps, they are summed together. Returns false if not.
+// For a strided axis whose gaps are filled by channels, arranges to sum those side by side. Returns
+// false if there are no such channels.
 bool take_interleaved_channels(MeanPool& pool) {
   const auto pixel = std::ranges::find_if(pool.lines, [&](const Dim& dim) {
     return dim.source_stride == 1 && dim.source_length == pool.input_stride;
@@ -110,7 +113,7 @@ std::optional<MeanPool> describe_mean_pool(const Problem& problem) {
 
 template <class T>
 struct MeanWindow {
-  int64_t index, d;  // Among all windows, and in its line.
+  int64_t index, d;  // Its number among all windows, and within its line.
   Span span;
   T *line, *mean;
 };
@@ -123,7 +126,8 @@ INTERP_INLINE void for_each_window(const MeanPool& pool, Span indices, Visit vis
     MeanWindow<T> window{index, d, Taps<double>(pool.axis, d).window, static_cast<T*>(pool.input),
                          static_cast<T*>(pool.output) + d * pool.output_stride};
     int64_t line = index / pool.axis.out;
-    // Where a line is one window, its neighbours are found without dividing.
+    // If each line is a single window, the next lines are reached by adding strides, which saves
+    // the divisions below.
     const int64_t neighbours =
         pool.axis.out > 1 ? 1 : inner.target_length - line % inner.target_length;
     for (const Dim& dim : pool.lines) {
@@ -197,7 +201,8 @@ void take_means(const MeanPool& pool, const Threads& threads) {
   });
 }
 
-// Neighbouring windows may share one element, which the later of them writes.
+// Writes each mean, or its share of a gradient, over its window. Neighbouring windows may overlap
+// in one element, and the later window writes the sum of both shares there.
 template <class T, class Sum>
 void spread_means(const MeanPool& pool, const Threads& threads) {
   const auto span_of = [&](int64_t d) { return Taps<double>(pool.axis, d).window; };

@@ -1,6 +1,5 @@
-// Pooling whose windows are long stretches of memory, up to the mean of a whole plane, and
-// repeating one value over such a stretch. They and their gradients need neither weights nor a
-// plan.
+// Mean pooling over long windows, up to a whole plane, and repeating one value along a long axis.
+// These and their gradients need neither weights nor a plan.
 #pragma once
 
 #include "core/problem.h"

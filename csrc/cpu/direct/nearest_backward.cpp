@@ -11,25 +11,28 @@
 namespace interp_ext::cpu {
 namespace {
 
-constexpr int64_t kPiece = 1024;             // Of a row, in pixels.
-constexpr int64_t kZeroedAtOnce = 16 << 10;  // Stays in the first-level cache.
+constexpr int64_t kPiece = 1024;             // Rows are shared out in pieces of this many pixels.
+constexpr int64_t kZeroedAtOnce = 16 << 10;  // Bytes. Few enough to stay in the first-level cache.
 constexpr int64_t kMostIndices = 1 << 19;    // A longer axis is done in segments instead.
 constexpr double kBytesPerThread = 128 << 10;
 
-// One dimension of the source, and where each of its positions lies in the target. All in bytes.
+// One dimension of the source, and where each of its positions lies in the target. Strides and
+// offsets are in bytes.
 struct Level {
   int64_t length, source_stride, target_stride;
   std::vector<int64_t> indices;  // Empty if the dimension is unchanged.
 
-  int64_t place(int64_t i) const { return (indices.empty() ? i : indices[i]) * target_stride; }
+  int64_t target_offset(int64_t i) const {
+    return (indices.empty() ? i : indices[i]) * target_stride;
+  }
 };
 
-struct Placement {
+struct Scatter {
   c10::SmallVector<Level, kSlots> levels;  // Innermost first. The first is the row.
   int64_t pixel_bytes, target_bytes, rows = 1;
 };
 
-std::optional<Placement> describe_placement(const Problem& unordered) {
+std::optional<Scatter> describe_scatter(const Problem& unordered) {
   const auto shrinks = [](const Axis& axis) {
     return is_nearest(axis.filter) && axis.step >= 1 && axis.out <= kMostIndices;
   };
@@ -40,39 +43,40 @@ std::optional<Placement> describe_placement(const Problem& unordered) {
   Problem problem = with_ordered_dims(unordered, &Dim::target_stride);
 
   const int64_t size = unordered.element_size;
-  Placement placement{.pixel_bytes = size, .target_bytes = size};
+  Scatter scatter{.pixel_bytes = size, .target_bytes = size};
   if (const Dim& dim = problem.dims[problem.rank - 1]; dim.axis == kUnchanged) {
     if (dim.source_stride != 1 || dim.target_stride != 1) return std::nullopt;
-    placement.target_bytes = placement.pixel_bytes *= dim.target_length;
+    scatter.target_bytes = scatter.pixel_bytes *= dim.target_length;
     --problem.rank;
   }
   if (problem.dims[problem.rank - 1].axis == kUnchanged) return std::nullopt;
-  // Permuting makes a vector of the target in about the time that placing a few pixels takes.
-  const double pixels_in_a_vector = double(kVectorBytes) / placement.pixel_bytes;
+  // Where the sources land close together, a plan is faster: horizontal_permute makes a whole
+  // vector of the target in about the time that copying a few pixels takes.
+  const double pixels_in_a_vector = double(kVectorBytes) / scatter.pixel_bytes;
   const Volumes volumes = volumes_of(problem);
   if (kCanPermute && pixels_in_a_vector * volumes.source / volumes.target > 1.5)
     return std::nullopt;
 
   for (int i = problem.rank - 1; i >= 0; --i) {
     const Dim& dim = problem.dims[i];
-    if (dim.target_length > 1 && dim.target_stride * size != placement.target_bytes)
+    if (dim.target_length > 1 && dim.target_stride * size != scatter.target_bytes)
       return std::nullopt;
-    Level level{dim.source_length, dim.source_stride * size, placement.target_bytes};
+    Level level{dim.source_length, dim.source_stride * size, scatter.target_bytes};
     if (dim.axis != kUnchanged)
       level.indices = nearest_indices(unordered.axes[dim.axis], {0, level.length});
     if (std::ranges::adjacent_find(level.indices) != level.indices.end()) return std::nullopt;
-    if (!placement.levels.empty()) placement.rows *= level.length;
-    placement.target_bytes *= dim.target_length;
-    placement.levels.push_back(std::move(level));
+    if (!scatter.levels.empty()) scatter.rows *= level.length;
+    scatter.target_bytes *= dim.target_length;
+    scatter.levels.push_back(std::move(level));
   }
-  return placement;
+  return scatter;
 }
 
-// Walks the pieces of the source's rows, whose places only ever move forwards.
+// Walks through the pieces of the source's rows, in the order in which they lie in the target.
 class Cursor {
  public:
-  Cursor(const Placement& placement, int64_t piece)
-      : levels_(placement.levels), position_(levels_.size()) {
+  Cursor(const Scatter& scatter, int64_t piece)
+      : levels_(scatter.levels), position_(levels_.size()) {
     for (size_t i = 0; i < levels_.size(); ++i) {
       const int64_t step = i == 0 ? kPiece : 1, steps = ceil_div(levels_[i].length, step);
       position_[i] = std::exchange(piece, piece / steps) % steps * step;
@@ -98,26 +102,26 @@ class Cursor {
  private:
   void move(size_t i, int sign) {
     source_row += sign * position_[i] * levels_[i].source_stride;
-    target_row += sign * levels_[i].place(position_[i]);
+    target_row += sign * levels_[i].target_offset(position_[i]);
   }
 
   const std::span<const Level> levels_;
   c10::SmallVector<int64_t, kSlots> position_;
 };
 
-// Writes the target from the first of `pieces` up to the first after them.
+// Writes the target from where the first of `pieces` starts to where the piece after them starts.
+// It zeroes a little ahead, and copies the sources over the zeros.
 template <int kPixelBytes>
-void place(const Problem& problem, const Placement& placement, Span pieces, bool is_last) {
-  const Level& row = placement.levels.front();
-  const int64_t bytes = kPixelBytes ? kPixelBytes : placement.pixel_bytes,
-                stride = row.source_stride;
+void write_pieces(const Problem& problem, const Scatter& scatter, Span pieces, bool is_last) {
+  const Level& row = scatter.levels.front();
+  const int64_t bytes = kPixelBytes ? kPixelBytes : scatter.pixel_bytes, stride = row.source_stride;
   const int64_t* indices = row.indices.data();
   const auto start_of = [&](const Cursor& at) {
-    return at.target_row + row.place(at.pixels().first);
+    return at.target_row + row.target_offset(at.pixels().first);
   };
-  const int64_t end = is_last ? placement.target_bytes : start_of(Cursor(placement, pieces.end));
+  const int64_t end = is_last ? scatter.target_bytes : start_of(Cursor(scatter, pieces.end));
   char* target = static_cast<char*>(problem.target);
-  Cursor at(placement, pieces.first);
+  Cursor at(scatter, pieces.first);
   int64_t zeroed = pieces.first == 0 ? 0 : start_of(at);
   const auto zero_until = [&](int64_t offset) {
     std::memset(target + zeroed, 0, offset - zeroed);
@@ -143,19 +147,19 @@ void place(const Problem& problem, const Placement& placement, Span pieces, bool
 }  // namespace
 
 bool try_nearest_backward(const Problem& problem, const Threads& threads) {
-  const std::optional<Placement> placement = describe_placement(problem);
-  if (!placement) return false;
-  const int64_t bytes = placement->pixel_bytes;
-  const auto kernel = bytes == 2   ? place<2>
-                      : bytes == 4 ? place<4>
-                      : bytes == 8 ? place<8>
-                                   : place<0>;
-  const int64_t pieces = placement->rows * ceil_div(placement->levels.front().length, kPiece);
+  const std::optional<Scatter> scatter = describe_scatter(problem);
+  if (!scatter) return false;
+  const int64_t bytes = scatter->pixel_bytes;
+  const auto kernel = bytes == 2   ? write_pieces<2>
+                      : bytes == 4 ? write_pieces<4>
+                      : bytes == 8 ? write_pieces<8>
+                                   : write_pieces<0>;
+  const int64_t pieces = scatter->rows * ceil_div(scatter->levels.front().length, kPiece);
   const auto run = [&](int64_t first, int64_t end) {
-    kernel(problem, *placement, {first, end}, end == pieces);
+    kernel(problem, *scatter, {first, end}, end == pieces);
   };
   const double work =
-      placement->target_bytes + 16.0 * placement->rows * (placement->levels.front().length + 8);
+      scatter->target_bytes + 16.0 * scatter->rows * (scatter->levels.front().length + 8);
   work < 2 * kBytesPerThread ? run(0, pieces) : threads.share(pieces, run);
   return true;
 }

@@ -1,5 +1,5 @@
-// The gradient of shrinking by nearest: zeros, with each source in a place of its own. Nothing is
-// summed, so it needs neither weights nor a plan.
+// The gradient of shrinking by nearest. The target is all zeros, except that each source is copied
+// to an element of its own. Nothing is summed, so it needs neither weights nor a plan.
 #pragma once
 
 #include "core/problem.h"

@@ -30,7 +30,7 @@ class PlanCache {
     ++next_;
   }
 
-  // Whether a call like this was among the last few that this was asked about.
+  // Whether a call of this shape was among the last kPlans passed here. Remembers it if not.
   bool seen_before(const Problem& problem) {
     const uint64_t hash = hash_of(problem);
     if (std::ranges::find(seen_, hash) != seen_.end()) return true;
@@ -90,7 +90,7 @@ class PlanCache {
     entries_[i].reset();
   }
 
-  // Rings. The hashes lie apart from the entries so that a miss is one short scan.
+  // Ring buffers. The hashes are kept apart from the entries, so that a miss scans one small array.
   std::array<std::unique_ptr<Entry>, kPlans> entries_;
   std::array<uint64_t, kPlans> hashes_{}, seen_{};
   size_t next_ = 0, next_seen_ = 0;

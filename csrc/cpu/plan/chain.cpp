@@ -34,6 +34,7 @@ class ChainBuilder {
     chain_.transposes = slots[kSlots - 1].source_stride > kCacheLine / 2;
   }
 
+  // The chain for Method::copy, which is a single index_select.
   Chain copy() && {
     SlotIndices indices;
     for (int s = 0; s < kSlots; ++s) {
@@ -46,7 +47,8 @@ class ChainBuilder {
     const PixelRow pixels{row, channels_ * element_size_, slots_[row].source_stride,
                           slots_[row].source_length};
     if (shuffles && pixels.pixel_bytes < kVectorBytes) chain_.row_granule = kGranule;
-    // A long row that repeats is copied from its twin, which must then be in the same tile.
+    // When the slot outside the row is enlarged, index_select copies a long row from the identical
+    // one before it. Tiles must be large enough to hold both.
     if (row > 0 && lengths_[row - 1] > slots_[row - 1].source_length &&
         pixels.pixel_bytes >= kVectorBytes && product(lengths_, row) * element_size_ >= kLongCopy) {
       chain_.scratch_budget = kLevel2Bytes / 2;
@@ -59,6 +61,8 @@ class ChainBuilder {
     return std::move(chain_);
   }
 
+  // The chain for the other methods: a filter for each axis, and the copies and conversions that
+  // those need before and after.
   Chain filter() && {
     const bool fixed_point = chain_.fixed_point = summation_.method == Method::fixed_point;
     sum_ = fixed_point                            ? Scalar::uint8
@@ -76,7 +80,7 @@ class ChainBuilder {
     const Costs costs(work, row.choice);
     const Order order = costs.best_order(lengths_, !selects).order;
 
-    // A horizontal step needs its whole row dense. A vertical one needs only the innermost slot so.
+    // A horizontal step needs its whole row contiguous, a vertical one only the innermost slot.
     const auto dense_from = [&](int s) { return costs.is_horizontal(s) ? row_slot : kSlots - 1; };
     if (selects || !is_dense(&Slot::source_stride, dense_from(order.front()))) {
       add(make_index_select(std::move(selected)), product(lengths_));
@@ -108,7 +112,8 @@ class ChainBuilder {
     chain_.row_granule = stage.transposes_rows ? 1 : kGranule;
   }
 
-  // Where it can, a vertical step converts from the source's type, and if last to the target's.
+  // Where it can, a vertical step converts from the source's type as it loads, and the last step to
+  // the target's type as it stores.
   void add_vertical(int s, bool is_last, const Costs& costs) {
     if (!vertical_reads(current_, sum_)) convert_to(sum_, costs);
     const Slot& slot = slots_[s];
@@ -163,8 +168,9 @@ class ChainBuilder {
     return true;
   }
 
-  // Ignores the batch size here, so that an image gets the same kernel, and the same bits, alone or
-  // in a batch. Only with a single axis are there no rows to count but those.
+  // How many rows a horizontal step can count on. Batch and channels are left out, so that an image
+  // gets the same kernel, and the same bits, alone or in a batch. With only one axis they are
+  // counted, because there are no other rows.
   double rows_at_hand() const {
     double rows = 1;
     for (const Slot& slot : std::span(slots_).first(chain_.row_slot)) {
@@ -191,7 +197,7 @@ class ChainBuilder {
   const Summation summation_;
   const SumOrder sum_order_;
   Scalar sum_ = type_, current_ = type_;
-  Lengths lengths_;  // After the stages so far.
+  Lengths lengths_;  // The data's lengths after the stages added so far.
   int64_t channels_;
   int axes_ = 0;
   Chain chain_;

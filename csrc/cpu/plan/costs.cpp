@@ -35,7 +35,8 @@ double Costs::reading(const Lengths& lengths, int slot) const {
   const double run_bytes = product(lengths, slot + 1) * size_of(work_.type);
   const double lines = std::min(lengths[slot] * run_bytes / kCacheLine,
                                 table.size() + table.weights.size() * run_bytes / kCacheLine);
-  // Not by way of `streams`, or the order of sums would depend on the size of the batch.
+  // Does not call streams(), which depends on the batch size. The order of the axes, and so the
+  // bits of the result, must not.
   const bool sequential = run_bytes <= kShortStreamedRun && lengths[slot] * run_bytes > 16 << 10 &&
                           streaming_pays(table, product(lengths, slot + 1), work_.format.sum);
   return (sequential ? 2 : 3) * product(lengths, 0, slot) * lines;
@@ -44,14 +45,15 @@ double Costs::reading(const Lengths& lengths, int slot) const {
 double Costs::in_order(Lengths lengths, const Order& order) const {
   double cycles = is_horizontal(order.front()) ? converting(lengths) : 0;
   for (const int s : order) {
-    // An enlargement comes back to its sources often, and such runs do not fit the first-level
-    // cache.
+    // Enlarging reads each source run several times, which costs more if the runs do not fit the
+    // first-level cache.
     const bool spills = work_.slots[s].target_length > lengths[s] &&
                         product(lengths, s + 1) * size_of(work_.format.sum) >= 64 << 10;
     cycles += filtering(lengths, s) * (spills ? 1.3 : 1);
     lengths[s] = work_.slots[s].target_length;
   }
-  // Blending writes the target in one stream, which memory takes best.
+  // A last horizontal step costs extra. A vertical one writes the target in address order, which is
+  // fastest for memory, and can convert as it stores.
   if (is_horizontal(order.back())) {
     cycles += converting(lengths) + product(lengths) * size_of(work_.type) / kCacheLine;
   }
@@ -66,7 +68,8 @@ Costs::Choice Costs::best_order(const Lengths& lengths, bool reads_source) const
   for (int s = 0; s < kSlots; ++s) {
     if (work_.slots[s].resized()) order.push_back(s);
   }
-  if (work_.format.sum == Scalar::uint8) {  // Each pass rounds, so the order is the recipe's.
+  // Fixed point rounds after each axis, so it must follow torch: the last axis goes first.
+  if (work_.format.sum == Scalar::uint8) {
     std::ranges::sort(order, std::greater(), [&](int s) { return work_.slots[s].axis; });
     return {order, cycles_of(order)};
   }

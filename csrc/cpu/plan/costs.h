@@ -35,7 +35,7 @@ class Costs {
 
   double filtering(const Lengths& lengths, int slot) const;
   double converting(const Lengths& lengths) const;
-  // Of fetching the source from memory, if the first step resizes `slot`.
+  // The cost of fetching the source from memory, if the first step resizes `slot`.
   double reading(const Lengths& lengths, int slot) const;
 
   // `reads_source` is false if an earlier step has already brought the data into the cache.
@@ -48,8 +48,8 @@ class Costs {
   const RowChoice row_;
 };
 
-// Shrinking without antialiasing reads few of its sources. This is how many a slot would keep if
-// those were copied out first.
+// Shrinking without antialiasing reads few of its sources. This is the slot's length if an
+// index_select first copied out only those.
 int64_t selected_length(const Slot& slot);
 
 // Whether that copy saves more than it costs.

@@ -8,7 +8,8 @@
 namespace interp_ext::cpu {
 namespace {
 
-// Where the layouts differ, the smaller side is the one that gets rearranged.
+// Whether the slots follow the source's memory order rather than the target's. If the two layouts
+// differ, the smaller tensor is the one to rearrange.
 bool should_follow_source(const Problem& problem) {
   const auto has_order = [](const Dim& dim) { return dim.source_stride && dim.source_length > 1; };
   const Volumes volumes = volumes_of(problem);
@@ -34,6 +35,7 @@ Span fill_taps(Slot& slot, const Problem& problem, Method method, SumOrder order
   return slot.table.sources();
 }
 
+// Makes a segment's taps count from the first source that it reads.
 void renumber_sources(Slot& slot, Span sources) {
   for (int64_t& index : slot.indices) index -= sources.first;
   for (Span& window : slot.table.windows) {
@@ -42,8 +44,8 @@ void renumber_sources(Slot& slot, Span sources) {
   slot.source_length = sources.size();
 }
 
-// Copying a row has a fixed cost, so very short rows are joined with the slot outside them: the two
-// become one slot, whose indices count steps of a stride that divides both.
+// For copies. Each row has a fixed cost, so a very short row is merged with the resized slot
+// outside it. The merged slot's indices are in units of a stride that divides both source strides.
 void join_short_rows(Slots& slots, int element_size) {
   constexpr int64_t kLongestJoined = 2048, kFewestRepeats = 16;
   int row = kSlots - 1;
@@ -108,6 +110,8 @@ Plan::Plan(const Problem& problem, int max_threads, SumOrder order,
   tiling_ = make_tiling(slots, chain_, repeats, max_threads);
 }
 
+// Fills the slots from the innermost dimension outwards, keeping one for each axis. Unchanged
+// dimensions that do not fit go to `outer_`.
 Slots Plan::assign_slots(const Problem& unordered, bool follow_source) {
   const Problem problem =
       with_ordered_dims(unordered, follow_source ? &Dim::source_stride : &Dim::target_stride);

@@ -15,7 +15,7 @@ namespace interp_ext::cpu {
 struct Segment {
   int axis;
   Span targets;
-  int fraction_bits;  // The whole axis's, for fixed point.
+  int fraction_bits;  // For fixed point. Computed from the whole axis, not from this part.
 };
 
 class Plan {

@@ -6,7 +6,7 @@
 namespace interp_ext::cpu {
 namespace {
 
-// These two kernels take any taps.
+// Unlike horizontal_permute, these two kernels work for any table.
 RowChoice best_without_permuting(const Table& table, const RowFormat& format) {
   const RowChoice vertical{RowKernel::vertical,
                            vertical_cycles(table, format.channels, format.sum)};

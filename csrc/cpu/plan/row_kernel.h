@@ -1,4 +1,4 @@
-// Chooses the kernel for the innermost resized slot, the only one that has a choice.
+// Chooses the kernel for the row, which is the innermost resized slot. The others are all vertical.
 #pragma once
 
 #include "cpu/plan/slots.h"
@@ -15,7 +15,8 @@ struct RowChoice {
   bool is_horizontal() const { return kernel != RowKernel::vertical; }
 };
 
-// From estimates alone, which is cheap enough for weighing tables that may not be used.
+// Uses only cost estimates and builds no step, so it is cheap enough for tables that may not be
+// used.
 RowChoice estimate_row_kernel(const Table& table, const RowFormat& format);
 
 struct RowStep {

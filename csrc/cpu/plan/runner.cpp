@@ -1,5 +1,5 @@
-// Tiles are as small as a few rows, so moving from one to the next changes views in place, and only
-// in the slots that differ.
+// A tile may be only a few rows, so moving to the next must be cheap. It changes the views in
+// place, and only in the slots that differ.
 #include "cpu/plan/runner.h"
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 namespace interp_ext::cpu {
 namespace {
 
+// The memory that each thread keeps from one call to the next.
 struct Workspace {
   Buffer intermediates[kMaxStages];
   StepContext context;
@@ -57,7 +58,7 @@ class Tile {
     move_outside(outer_index_ += tiles, 1);
   }
 
-  // Gives one view that span in `slot`, and each view before it what is read for that.
+  // Crops a view to `span` in `slot`, and each earlier view to the sources that are needed for it.
   void crop(int view, int slot, Span span) {
     for (views_[view].crop(slot, span); view-- > 0; views_[view].crop(slot, span)) {
       span = job_.chain.stages[view].step->sources(slot, span);
@@ -65,6 +66,7 @@ class Tile {
   }
 
  private:
+  // Moves source and target to position `index` of the outer dimensions, or back if `sign` is -1.
   void move_outside(int64_t index, int sign) {
     for (const Dim& dim : job_.outer) {
       const int64_t steps =
@@ -80,7 +82,8 @@ class Tile {
   View views_[kMaxStages + 1];
 };
 
-// Dense, except that long rows start on cache lines.
+// Sets an intermediate's strides and returns its size. It has no gaps, except that long rows start
+// on cache lines.
 int64_t lay_out(View& view, int row_slot) {
   int64_t bytes = view.element_size;
 #pragma GCC unroll 5
@@ -110,7 +113,7 @@ class Runner {
     }
     const bool fetches_source = !chain_.skips && !chain_.stages.front().streams;
     Tile second(job_, range.first + 1);
-    int64_t work = 0;  // That of the tile before, which says how fast to go in this one.
+    int64_t work = 0;  // What the previous tile counted, which sets the pace of prefetching.
     Tile *tile = &first, *next = &second;
     for (int64_t left = range.size() - 1; left >= 0; --left, std::swap(tile, next)) {
       PrefetchList& prefetch_list = start_prefetch_list();
@@ -130,7 +133,7 @@ class Runner {
     return workspace_.prefetch_list;
   }
 
-  // Runs one stage, after having the stages before it produce what that reads.
+  // Runs one stage, after running the earlier stages to produce its input.
   void produce(Tile& tile, int stage) {
     View& from = tile[stage];
     if (stage > 0) {
@@ -143,12 +146,14 @@ class Runner {
     chain_.stages[stage].step->run(from, tile[stage + 1], context_);
   }
 
-  // Slots that no stage so far filters can be done in pieces with no work repeated.
+  // Whether any stage up to `last_stage` filters `slot`.
   bool is_filtered(int slot, int last_stage) const {
     const auto filters = [&](const Stage& stage) { return stage.slot == slot; };
     return std::any_of(&chain_.stages[0], &chain_.stages[last_stage] + 1, filters);
   }
 
+  // Keeps a large intermediate small by cutting it along a slot that no stage so far filters, which
+  // repeats no work. Returns false, having done nothing, if no slot can be cut.
   bool produce_in_pieces(Tile& tile, int stage, int64_t bytes) {
     for (int s = 0; s < kSlots; ++s) {
       const bool needs_whole_pixels = s > chain_.row_slot && chain_.row_granule > 0;

@@ -12,7 +12,7 @@ struct Job {
   const Chain& chain;
   const Tiling& tiling;
   std::span<const Dim> outer;   // The dimensions that got no slot, innermost first, in bytes.
-  const View &source, &target;  // With empty boxes at index 0.
+  const View &source, &target;  // Each points at its first element, and has an empty box.
 };
 
 void run_tiles(const Job& job, Span tiles);

@@ -11,7 +11,7 @@ struct Slot {
   int64_t source_length = 1, target_length = 1;
   int64_t source_stride = 0, target_stride = 0;  // In bytes.
   int axis = kUnchanged;
-  // A resized slot has one of these two.
+  // A resized slot has `indices` for Method::copy, and otherwise a `table`.
   Table table;
   std::vector<int64_t> indices;
   int fraction_bits = 0;

@@ -7,20 +7,22 @@
 namespace interp_ext::cpu {
 namespace {
 
-// Less work than this is done before another thread would have started on it.
+// The least work that is worth a thread. Less would be finished before the thread had started.
 constexpr double kCyclesPerThread = 10'000;
 
-// With this many tiles for each thread, one more or less does not matter.
+// With this many tiles for each thread, the load is even enough however they divide.
 constexpr int kTilesPerThread = 8;
 
-// What a smaller tile may cost.
+// How much efficiency may be given up to make a tile smaller.
 struct Tolerance {
-  double repeated_work;  // Neighbouring tiles both compute the sources that they share.
-  double run_bytes;      // Prefetching needs long runs.
-  int row_groups;        // Of a step that transposes rows, whose last group is partly empty.
+  double repeated_work;  // The share of work that may be done twice, where tiles overlap.
+  double range_bytes;    // The shortest range of memory. Prefetching needs long ones.
+  int row_groups;  // The fewest groups of rows for horizontal_transpose. The last is not full.
 };
 constexpr Tolerance kStrict{0.06, 8 << 10, 3}, kLoose{0.5, 256, 1}, kAny{1e9, 1, 0};
 
+// Starts with one tile that holds everything, and halves it, outer slots first, until its
+// intermediates fit a budget. A larger budget is then enforced with a looser tolerance, twice.
 class Tiler {
  public:
   Tiler(const Slots& slots, const Chain& chain)
@@ -42,7 +44,8 @@ class Tiler {
     tiling_.prefetches = prefetching_pays();
     shrink_to(chain_.scratch_budget, kStrict);
     if (tiling_.prefetches && chain_.growth < 0.5 && !chain_.skips) try_a_few_rows();
-    // What pouring leaves is so much less than what it reads that it may leave the core's cache.
+    // vertical_streaming writes so much less than it reads that its output may spill from the
+    // core's own cache.
     shrink_to(first_.streams ? 2 * kLevel2Bytes : kLevel2Bytes / 2, kLoose);
     shrink_to(4 * kLevel2Bytes, kAny);
     for (int s = 0; s < kSlots; ++s) {
@@ -85,7 +88,8 @@ class Tiler {
     return bytes;
   }
 
-  // The largest intermediate. Source and target only pass through the cache, and count for less.
+  // The cache that a tile needs: its largest intermediate. The source and the target only pass
+  // through the cache, so they count for less.
   double footprint() const {
     double bytes = target_bytes(0) / (chain_.transposes ? 1 : 4);
     bool first = true;
@@ -106,8 +110,8 @@ class Tiler {
     return bytes;
   }
 
-  // The hardware keeps up with a lone step that goes through memory in order, and a huge
-  // enlargement is little else. RawVector do their own prefetching.
+  // The hardware prefetcher keeps up with a single step that goes through memory in order, and a
+  // huge enlargement is nearly that. The fixed-point steps do not use the prefetcher.
   bool prefetching_pays() const {
     const bool in_order = chain_.stages.size() == 1 && first_.rows_at_once == 1;
     return chain_.traffic > kLevel3Bytes && !in_order && !chain_.fixed_point && chain_.growth < 100;
@@ -122,18 +126,18 @@ class Tiler {
     if (row > 0 && extent_[row - 1] >= 16) tiling_.cuts[row - 1].granule = 4;
   }
 
-  // Each of the next three is the least extent that slot `s` may have for one reason.
+  // Each of the next three gives the least extent of slot `s` that meets one limit of a Tolerance.
 
-  double extent_for_long_runs(int s, double run_bytes) const {
-    double run = target_bytes(s + 1);
+  double extent_for_long_ranges(int s, double range_bytes) const {
+    double range = target_bytes(s + 1);
     for (const Stage& stage : chain_.stages) {
-      if (stage.slot >= 0) run = std::max(run, bytes_read(stage, s + 1) * ratio(s));
+      if (stage.slot >= 0) range = std::max(range, bytes_read(stage, s + 1) * ratio(s));
     }
-    const double least = run_bytes / (chain_.transposes ? 16 : 1) / run;
+    const double least = range_bytes / (chain_.transposes ? 16 : 1) / range;
     if (s == kSlots - 1 && !chain_.transposes) return least;
     // Where source and target are dense along different slots, both need a few whole cache lines.
     const auto filling_lines = [&](int64_t stride) {
-      return stride ? std::min(run_bytes, 4.0 * kCacheLine) / stride : 1;
+      return stride ? std::min(range_bytes, 4.0 * kCacheLine) / stride : 1;
     };
     return std::max({least, filling_lines(slots_[s].source_stride) / std::max(1.0, ratio(s)),
                      filling_lines(slots_[s].target_stride)});
@@ -155,13 +159,13 @@ class Tiler {
   double extent_for_little_overlap(int s, double repeated_work) const {
     if (!slots_[s].resized()) return 1;
     const double shared_targets = std::max(0.0, taps(s) / ratio(s) - 1);
-    // Pouring reads shared sources again, and starts its prefetching anew.
+    // vertical_streaming must read the shared sources again, and restart its prefetching.
     const double weight = first_.streams && first_.slot == s ? 3 : cycles_before_[s] / cycles_;
     return shared_targets * weight / repeated_work;
   }
 
   int64_t least_extent(int s, const Tolerance& tolerance) const {
-    const double least = std::max({extent_for_long_runs(s, tolerance.run_bytes),
+    const double least = std::max({extent_for_long_ranges(s, tolerance.range_bytes),
                                    extent_for_full_groups(s, tolerance.row_groups),
                                    extent_for_little_overlap(s, tolerance.repeated_work)});
     const Tiling::Cuts& cuts = tiling_.cuts[s];
@@ -181,8 +185,9 @@ class Tiler {
     halve_until(tolerance, [&] { return footprint() <= budget; });
   }
 
-  // A source that streams through the first-level cache pushes the intermediates out, and their
-  // misses then queue behind its own. Only a tile of a few rows avoids that; halfway gains nothing.
+  // Tries tiles of only a few rows. With larger ones, the source pushes the intermediates out of
+  // the first-level cache, and their misses then wait behind the source's. Sizes in between gain
+  // nothing, so the old size is kept unless the tile gets small enough.
   void try_a_few_rows() {
     const auto before = extent_;
     const auto traffic = [&] { return source_bytes() + target_bytes(0); };
@@ -209,9 +214,10 @@ class Tiler {
   const Slots& slots_;
   const Chain& chain_;
   const Stage& first_;
-  std::array<int64_t, kSlots> extent_;
+  std::array<int64_t, kSlots> extent_;  // The tile's length in each slot of the target.
   // For each resized slot, the stage that resizes it, and the cost of the stages before that. A
-  // stage that resizes several slots at once is its chain's only one, so the 0s are right for it.
+  // stage that resizes several slots at once is alone in its chain, so the initial zeros are right
+  // for it.
   std::array<int, kSlots> stage_of_{};
   std::array<double, kSlots> cycles_before_{};
   double cycles_ = 0;

@@ -20,7 +20,7 @@ struct Tiling {
   };
 
   std::array<Cuts, kSlots> cuts;
-  int64_t tiles = 1;  // With those of the outer dimensions.
+  int64_t tiles = 1;  // The total, including the dimensions outside the slots.
   int threads = 1;
   bool prefetches = false;  // Whether each tile prefetches the next.
 };

@@ -9,14 +9,14 @@
 namespace interp_ext::cpu {
 
 constexpr int kCacheLine = 64;
-// Of a typical core, and of the cache that several share.
+// Typical sizes of one core's own cache, and of the cache that several cores share.
 constexpr int64_t kLevel2Bytes = 1 << 20, kLevel3Bytes = 24 << 20;
-// How far past the end of a row a kernel may read: a window of two vectors.
+// How far past the end of a row a kernel may read: two of the widest vectors.
 constexpr int kOverread = 2 * kCacheLine;
 
 class Buffer {
  public:
-  // Room for `count` items and an overread after them. Growing discards the contents.
+  // Room for `count` items, and kOverread bytes after them. Growing discards the contents.
   template <class T>
   T* reserve(size_t count) {
     const size_t bytes = count * sizeof(T) + kOverread;

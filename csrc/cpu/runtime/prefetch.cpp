@@ -3,7 +3,7 @@
 namespace interp_ext::cpu {
 
 void PrefetchList::add(const View& now, const View& next) {
-  // The inner slots make one stretch for as long as the gaps in it stay small.
+  // Inner slots are joined into one range for as long as the gaps in it stay small.
   const char* first = next.data;
   int64_t length = next.element_size, count = 1, repeats[kSlots];
 #pragma GCC unroll 5
@@ -23,6 +23,7 @@ void PrefetchList::add(const View& now, const View& next) {
     return;
   }
 
+  // Adds the first range, and repeats it along each slot that was not joined.
   const Range* start = end_;
   *end_++ = {first, first + length};
   for (int s = kSlots - 1; end_ < start + count; --s) {

@@ -1,5 +1,5 @@
-// A tile's steps take turns at waiting for memory and at arithmetic. To overlap the two, the
-// floating-point filters fetch a little of what comes next as they go.
+// Software prefetching. Without it, some steps of a tile wait for memory while others only compute.
+// To overlap the two, the floating-point filters fetch a little of the next tile as they work.
 #pragma once
 
 #include <limits>
@@ -9,7 +9,7 @@
 
 namespace interp_ext::cpu {
 
-// Memory to fetch, in order, and how far that has got.
+// The ranges of memory to prefetch, in order, and how much of them has been fetched.
 class PrefetchList {
  public:
   void clear() {
@@ -18,10 +18,12 @@ class PrefetchList {
     bursts_ = granted_ = 0;
   }
 
-  // Adds what `next` holds beyond `now`, unless that is too much or lies in too many pieces.
+  // Adds the memory that `next` covers and `now` does not. Adds nothing if that is too large, or
+  // lies in too many or too short ranges.
   void add(const View& now, const View& next);
 
-  // Spreads the prefetch_list over that much work. With 0, a line is fetched for each unit of work.
+  // Paces the fetching so that it ends after `work` units. With 0, one cache line is fetched for
+  // each unit of work.
   void spread_over(int64_t work) { interval_ = work && bursts_ ? work / bursts_ : kBurst; }
 
  private:
@@ -34,7 +36,7 @@ class PrefetchList {
     const char *first, *end;
   };
 
-  // Returns how much work to do before the next call.
+  // Fetches kBurst cache lines. Returns how much work to do before the next call.
   __attribute__((always_inline)) int64_t fetch_some() {
     const char* first = at_->first;
     const int64_t work = first ? interval_ : kEndless;
@@ -51,7 +53,8 @@ class PrefetchList {
   Range ranges_[kMostRanges + 1];  // The one at `end_` is null.
 };
 
-// Kernels take it by value, which keeps it in registers.
+// Counts a kernel's work, and fetches from the list whenever enough has been done. Kernels take it
+// by value, which keeps it in registers.
 struct Prefetcher {
   PrefetchList* prefetch_list = nullptr;
   int64_t credit = 0;

@@ -1,4 +1,4 @@
-// A box of strided memory, and the loops that a kernel runs around one of its slots.
+// A box of strided memory, and the loops over all but one of its slots.
 #pragma once
 
 #include <array>
@@ -27,17 +27,18 @@ struct View {
   }
 };
 
-// Rows at equal distances.
+// `count` equally spaced lines of a source and of a target. Strides are in bytes.
 struct Lines {
   const char* from;
   char* to;
   int64_t count, from_stride, to_stride;
 };
 
-// Two views that differ only in `slot`, as lines of that slot whose items are contiguous runs.
+// Loops over the lines along `slot` of two views whose boxes differ only in that slot. Inner slots
+// that are contiguous in both views are merged into a run, so each item of a line is one run.
 class LinesAround {
  public:
-  int64_t run = 1;  // In elements.
+  int64_t run = 1;  // The length of a run, in elements.
 
   // With a slot of -1, each line is a single run.
   LinesAround(const View& from, const View& to, int slot) : from_(from.data), to_(to.data) {

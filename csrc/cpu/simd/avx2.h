@@ -1,4 +1,4 @@
-// The AVX2 instructions that simd_x86.h is written in.
+// The AVX2 instructions that x86.h is written in.
 #pragma once
 
 #include <immintrin.h>
@@ -14,6 +14,7 @@ INTERP_INLINE HalfRawVector low_half(RawVector v) { return _mm256_castsi256_si12
 INTERP_INLINE RawVector as_low_half(HalfRawVector v) { return _mm256_castsi128_si256(v); }
 INTERP_INLINE __m128i first_16_bytes(RawVector v) { return low_half(v); }
 
+// Loads `count` bytes and reads nothing past them. The masked load takes only whole dwords.
 INTERP_INLINE RawVector load_bytes(const void* from, int64_t count) {
   const RawVector lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
   const RawVector whole = _mm256_set1_epi32(count / 4);
@@ -29,6 +30,7 @@ INTERP_INLINE RawVector load_bytes(const void* from, int64_t count) {
 // AVX2's masked store is very slow on AMD, and has no form for bytes.
 INTERP_INLINE void store_bytes(void* to, RawVector v, int64_t count) { copy_short(to, &v, count); }
 
+// The upper 16 bits of each dword of `first`, and then of `second`.
 INTERP_INLINE RawVector high_words(RawVector first, RawVector second) {
   const RawVector words =
       _mm256_packus_epi32(_mm256_srli_epi32(first, 16), _mm256_srli_epi32(second, 16));
@@ -50,7 +52,7 @@ INTERP_INLINE Vec<T> add_weighted(Vec<T> sum, Vec<T> weight, Vec<T> value) {
   return at::vec::fmadd(weight, value & (weight != Vec<T>(0)), sum);
 }
 
-// 16 bytes from rows[0] and rows[kApart] side by side, and the reverse.
+// Loads 16 bytes each from rows[0] and rows[kApart] into one vector. store_pieces is the reverse.
 template <int kApart>
 INTERP_INLINE RawVector load_pieces(const char* const* rows, int64_t x) {
   return _mm256_loadu2_m128i((const __m128i*)(rows[kApart] + x), (const __m128i*)(rows[0] + x));

@@ -1,4 +1,4 @@
-// The AVX-512 instructions that simd_x86.h is written in.
+// The AVX-512 instructions that x86.h is written in.
 #pragma once
 
 #include <immintrin.h>
@@ -14,7 +14,7 @@ INTERP_INLINE HalfRawVector low_half(RawVector v) { return _mm512_castsi512_si25
 INTERP_INLINE RawVector as_low_half(HalfRawVector v) { return _mm512_castsi256_si512(v); }
 INTERP_INLINE __m128i first_16_bytes(RawVector v) { return _mm512_castsi512_si128(v); }
 
-// The mask of the first `count` bytes, up to all 64. Not by BMI2, which torch does not check for.
+// The mask of the first `count` bytes, up to all 64. Avoids BMI2, which torch does not check for.
 INTERP_INLINE __mmask64 first_bytes(int64_t count) {
   return count < 64 ? (uint64_t{1} << count) - 1 : ~uint64_t{0};
 }
@@ -27,6 +27,7 @@ INTERP_INLINE void store_bytes(void* to, RawVector v, int64_t count) {
   _mm512_mask_storeu_epi8(to, first_bytes(count), v);
 }
 
+// The upper 16 bits of each dword of `first`, and then of `second`.
 INTERP_INLINE RawVector high_words(RawVector first, RawVector second) {
   const RawVector odd =
       _mm512_set_epi16(63, 61, 59, 57, 55, 53, 51, 49, 47, 45, 43, 41, 39, 37, 35, 33, 31, 29, 27,
@@ -52,7 +53,7 @@ INTERP_INLINE Vec<double> add_weighted(Vec<double> sum, Vec<double> weight, Vec<
   return _mm512_mask3_fmadd_pd(weight, value, sum, used);
 }
 
-// 16 bytes from each of rows[0], rows[kApart], ... side by side, and the reverse.
+// Loads 16 bytes each from rows[0], rows[kApart], ... into one vector. store_pieces is the reverse.
 template <int kApart>
 INTERP_INLINE RawVector load_pieces(const char* const* rows, int64_t x) {
   const auto piece = [&](int i) { return _mm_loadu_si128((const __m128i*)(rows[kApart * i] + x)); };

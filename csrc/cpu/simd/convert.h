@@ -1,4 +1,4 @@
-// Changes the type of a run.
+// Converts a run of elements to another type.
 #pragma once
 
 #include "cpu/simd/simd.h"

@@ -67,6 +67,7 @@ INTERP_INLINE void store_pieces(char* const* rows, int64_t x, RawVector v) {
   store_bytes(*rows + x, v);
 }
 
+// Interleaves the kSize-byte elements of `a` and `b`, from byte kFirst of each.
 template <int kSize, int kFirst>
 INTERP_INLINE RawVector zip(RawVector a, RawVector b) {
   return [&]<int... i>(std::integer_sequence<int, i...>) INTERP_LAMBDA {

@@ -1,4 +1,4 @@
-// Sums and fills of long stretches of memory.
+// Sums and fills of long ranges of memory, for mean_pool.
 #pragma once
 
 #include <bit>
@@ -9,7 +9,7 @@
 
 namespace interp_ext::cpu {
 
-// at::vec's own is ten times slower for doubles.
+// at::vec's own reduction is ten times slower for doubles.
 template <class Sum>
 INTERP_INLINE Sum sum_of_lanes(Vec<Sum> vector) {
   Sum lanes[Vec<Sum>::size()];
@@ -21,7 +21,8 @@ INTERP_INLINE Sum sum_of_lanes(Vec<Sum> vector) {
   return lanes[0];
 }
 
-// Short sums in `Sum` are fast, and their total in double does not drift.
+// Sums short blocks in `Sum`, which is fast, and adds those up in double, so the total does not
+// drift.
 template <class Sum, class T>
 INTERP_INLINE double sum_of(const T* line, Span span) {
   constexpr int kLanes = Vec<Sum>::size(), kChains = 4, kBlock = 32 * kChains * kLanes;
@@ -40,8 +41,9 @@ INTERP_INLINE double sum_of(const T* line, Span span) {
   return total;
 }
 
-// The same for each channel of some pixels. They are taken as rows of a few vectors or more, whose
-// columns are summed in batches.
+// The same for interleaved channels: adds each channel's sum over the pixels `span` to `totals`.
+// The memory is cut into rows that hold whole pixels and fill vectors, and these are added in
+// batches.
 template <class Sum, class T>
 void add_pixels(const T* line, Span span, int64_t channels, double* totals) {
   constexpr int64_t kLanes = Vec<Sum>::size(), kRowsAtOnce = 8, kBatch = 16 * kRowsAtOnce;

@@ -1,10 +1,12 @@
-// Vectors come from at::vec. Each simd_<set>.h adds what that lacks:
-//   load, store            narrower types as sums; with a count, only the first lanes
-//   add_lanes              sum + weight * value on RawVector, with one weight for all lanes
-//   RawVector, FixedPointSums        fixed-point sums, and the pieces of a transposition
-// and on x86, where INTERP_X86 is defined:
-//   select                 lanes chosen by 32-bit indices from a window of one or two vectors
-//   add_weighted           sum + weight * value, except in lanes of weight 0, which may hold NaN
+// Vector operations. Most come from at::vec, and x86.h or portable.h adds what that lacks:
+//   load, store     convert from or to a narrower type; with a count, only the first lanes
+//   RawVector       a vector of untyped bytes, with loads, stores and zips for transposing
+//   add_lanes       sum + weight * value on RawVector, with one weight for all lanes
+//   FixedPointSums  an int32 sum for each byte of a RawVector
+//
+// Only on x86, where INTERP_CAN_PERMUTE is defined:
+//   select          lanes chosen by 32-bit indices from one or two loaded vectors
+//   add_weighted    sum + weight * value, skipping lanes of weight 0, whose value may be NaN
 #pragma once
 
 #include <ATen/cpu/vec/vec.h>
@@ -21,7 +23,7 @@ using c10::Half;
 template <class T>
 using Vec = at::vec::Vectorized<T>;
 
-// Calls make(T{}) with the C++ type of anything narrower than float64.
+// Calls make(T{}) with the C++ type for `type`, which must not be float64 or opaque.
 template <class Make>
 auto with_type(Scalar type, Make make) {
   if (type == Scalar::float16) return make(Half{});
@@ -29,7 +31,7 @@ auto with_type(Scalar type, Make make) {
   return type == Scalar::uint8 ? make(uint8_t{}) : make(float{});
 }
 
-// Rounds as the vector form does.
+// a * b + c, fused only where at::vec::fmadd is, so that scalar and vector code give the same bits.
 template <class T>
 INTERP_INLINE T multiply_add(T a, T b, T c) {
 #ifdef INTERP_HAS_FMA
@@ -57,8 +59,8 @@ INTERP_INLINE void copy_short(void* target, const void* source, int64_t bytes) {
   *to = *from;
 }
 
-// Calls body(x) at every `width` of a run that is at least that long. The last call steps back to
-// end with the run, which costs less than a mask.
+// Calls body(x) for x = first, first + kWidth, ... in a run of at least kWidth elements. The last
+// call is moved back to end with the run: repeating a few elements costs less than a mask.
 template <int kWidth, class Body>
 INTERP_INLINE void for_each_vector(int64_t first, int64_t run, Body body) {
   for (int64_t x = first; x < run - kWidth; x += kWidth) body(x);

@@ -1,4 +1,4 @@
-// Turns rows into columns, 16 bytes of each row at a time. The rows may lie anywhere.
+// Transposes a block of rows, 16 bytes of each at a time. Each row has a pointer of its own.
 #pragma once
 
 #include "cpu/simd/simd.h"
@@ -26,7 +26,7 @@ struct Transposer {
   }
 
  private:
-  // Each 16 bytes of the vectors make a square.
+  // Each 16-byte part, taken from all the vectors, is a square matrix. This transposes every one.
   INTERP_INLINE static void transpose_squares(RawVector (&vectors)[kColumns]) {
 #pragma GCC unroll 4
     for (int side = 1; side < kColumns; side *= 2) {

@@ -21,6 +21,7 @@ INTERP_INLINE void store_bytes(void* to, Register v) {
   std::memcpy(to, &v, sizeof v);
 }
 
+// Converts the first elements of `v`, which have type T, to a vector of Sum.
 template <class Sum, class T>
 INTERP_INLINE Vec<Sum> widen(RawVector v) {
   if constexpr (std::is_same_v<T, Half>) {
@@ -44,8 +45,9 @@ INTERP_INLINE RawVector bits_of(Vec<double> v) {
   return RawVector(decltype(INTERP_X86(setzero_pd)())(v));
 }
 
-// Rounds the high words to nearest even. Unlike at::vec this skips NaN's special case: a NaN that
-// comes from bfloat16 has no low bits that could carry.
+// Rounds each float to bfloat16, ties to even, in its upper 16 bits. Unlike at::vec this has no
+// special case for NaN: a NaN that came from bfloat16 has no low bits, so rounding cannot change
+// it.
 INTERP_INLINE RawVector round_high_words(Vec<float> v) {
   const RawVector odd = INTERP_X86(srli_epi32)(bits_of(v), 16) & INTERP_X86(set1_epi32)(1);
   const RawVector half = INTERP_X86(add_epi32)(odd, INTERP_X86(set1_epi32)(0x7fff));
@@ -110,25 +112,28 @@ INTERP_INLINE RawVector add_lanes(RawVector sum, T weight, RawVector value) {
   return bits_of(at::vec::fmadd(Vec<T>(weight), widen<T, T>(value), widen<T, T>(sum)));
 }
 
-// For the weights of add_weighted: only -0 leaves the sign of a sum of zero as it is.
+// Turns zero weights into -0, for add_weighted. On AVX2 that adds weight * 0 in a skipped lane, and
+// only adding -0 leaves every sum as it is, even a sum of -0.
 template <class T>
 void mark_unused(T* weights, int64_t count) {
   for (int64_t i = 0; i < count; ++i) weights[i] = weights[i] == 0 ? T(-0.0) : weights[i];
 }
 
+// For each dword of a result, the index of the loaded dword that it is taken from.
 using Selector = RawVector;
 
 INTERP_INLINE Selector load_selector(const int32_t* dwords, int offset) {
   return INTERP_X86(add_epi32)(load_bytes(dwords), INTERP_X86(set1_epi32)(offset));
 }
 
+// One or two consecutive vectors of memory, held in registers to select lanes from.
 template <int kVectors>
 class LoadedVectors {
  public:
   INTERP_INLINE explicit LoadedVectors(const void* from) {
     for (int i = 0; i < kVectors; ++i) {
       vectors_[i] = load_bytes(static_cast<const char*>(from) + i * sizeof(RawVector));
-      asm("" : "+v"(vectors_[i]));  // Or GCC loads it again for each use.
+      asm("" : "+v"(vectors_[i]));  // Without this, GCC loads it again for each use.
     }
   }
 
@@ -146,7 +151,7 @@ INTERP_INLINE Vec<T> select(const LoadedVectors<kVectors>& loaded, Selector inde
   return widen<T, T>(loaded.dwords(index));
 }
 
-// These three work within each 16 bytes.
+// The next three work within each 16 bytes of a vector separately, as the instructions do.
 INTERP_INLINE RawVector shuffle(RawVector v, RawVector index) {
   return INTERP_X86(shuffle_epi8)(v, index);
 }

@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kLanes = sizeof(RawVector);
 
+// The quantised taps and the sum that both fixed-point steps use.
 class FixedPointFilter : public FilterStep {
  public:
   FixedPointFilter(const Table& table, int slot, int bits)
@@ -31,10 +32,10 @@ class FixedPointFilter : public FilterStep {
 
   struct Target {
     int64_t first, count;
-    const int16_t* weights;  // Padded with 0 to whole pairs.
+    const int16_t* weights;  // Padded with 0 to an even count, as taps are added in pairs.
   };
 
-  // `read(k)` gives the vector of tap k.
+  // Returns a function that sums one target's taps, where `read(k)` gives the vector of tap k.
   auto summer() const {
     return [bits = bits_](const Target& target, auto read) INTERP_LAMBDA {
       FixedPointSums sums(rounding_half(bits));

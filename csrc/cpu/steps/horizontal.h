@@ -6,22 +6,24 @@
 
 namespace interp_ext::cpu {
 
+// What the choice of a row kernel depends on, besides the table.
 struct RowFormat {
   int64_t channels;
   double rows;  // How many rows a step can count on getting in one call.
-  Scalar sum;
+  Scalar sum;  // The type of the sums: uint8 for fixed point.
   SumOrder order;
 };
 
 // Each `*_cycles` is the estimated cost of one row.
 
-// By permuting loaded vectors. Returns null if the taps lie too far apart to beat `most_cycles`.
-constexpr int kPermutedRows = 4;  // How many rows share one load of the weights.
+// How many rows horizontal_permute filters at once, sharing each load of the weights.
+constexpr int kPermutedRows = 4;
+// Permutes loaded vectors. Returns null if the taps lie too far apart to beat `most_cycles`.
 StepPointer make_horizontal_permute(const Table& table, int slot, const RowFormat& format,
                                     double most_cycles);
 double horizontal_permute_cycles(const Table& table, const RowFormat& format);
 
-// By transposing transposed_rows() rows at a time.
+// Transposes transposed_rows() rows at a time.
 StepPointer make_horizontal_transpose(const Table& table, int slot, Scalar sum);
 double horizontal_transpose_cycles(const Table& table, const RowFormat& format);
 int transposed_rows(Scalar sum);

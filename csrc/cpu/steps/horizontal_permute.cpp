@@ -1,9 +1,12 @@
-// Filters within a dense row, where every lane has taps of its own. A vector of taps is a window
-// of the row, loaded and permuted, so nothing is gathered.
+// Filters within a dense row, where every lane has taps of its own. To get each lane its source,
+// one or two consecutive vectors of the row are loaded and permuted, so no gather is needed.
 //
-// When shrinking, a vector of targets reads too wide a stretch for one window. Then a "leaf" holds
-// fewer targets, with `depth` consecutive taps of each side by side, and `depth` leaves are folded
-// pairwise into one vector. At the full depth a leaf is a plain dot product.
+// When shrinking, the sources of a whole vector of targets lie too far apart for that. So the work
+// is cut into "leaves". A leaf is a vector of partial sums for lanes / `depth` targets, with
+// `depth` consecutive taps of each side by side. Adding neighbouring lanes folds `depth` leaves
+// into one vector of targets. At depth 1 a leaf is a vector of targets, and at the full depth it is
+// one target's dot product. A leaf takes as many "rounds", of one multiply-add each, as its taps
+// need.
 #include <limits>
 
 #include "cpu/simd/simd.h"
@@ -17,7 +20,7 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 
 namespace {
 
-// The estimated cost of one row.
+// The estimated cost of one row at that depth, or kNever if a leaf would not fit two vectors.
 double cycles_at(const Table& table, int64_t channels, int lanes, int depth) {
   const int64_t elements = table.size() * channels;
   const int64_t per_leaf = std::min<int64_t>(lanes / depth, elements);
@@ -27,9 +30,9 @@ double cycles_at(const Table& table, int64_t channels, int lanes, int depth) {
       ceil_div(per_leaf, channels) + (per_leaf % channels && channels % per_leaf);
   const double reach = ((pixels - 1) * ratio + depth) * channels;
   if (reach > 2 * lanes + channels) return kNever;
-  const double steps = ceil_div(elements, per_leaf) * std::ceil(taps / depth);
+  const double rounds = ceil_div(elements, per_leaf) * std::ceil(taps / depth);
   const double folds = ceil_div(elements, lanes) * (depth - 1);
-  return steps * (reach > lanes ? 2 : 1.2) + folds * 4 + ceil_div(elements, lanes) + 2;
+  return rounds * (reach > lanes ? 2 : 1.2) + folds * 4 + ceil_div(elements, lanes) + 2;
 }
 
 template <class T>
@@ -40,7 +43,7 @@ class PermutingHorizontal final : public FilterStep {
   PermutingHorizontal(const Table& table, int slot, int64_t channels)
       : FilterStep(table, slot, kGranule), channels_(channels) {}
 
-  // False if some leaf's taps do not fit a window.
+  // Builds the selectors and weights. False if some leaf's sources do not fit two vectors.
   bool pack(const Table& table, int depth) {
     depth_ = depth;
     const int per_leaf = kLanes / depth;
@@ -71,19 +74,19 @@ class PermutingHorizontal final : public FilterStep {
       reach = std::max(reach, end - first);
       if (reach > 2 * kLanes) return false;
     }
-    // Where a window also holds the next tap, one load serves two steps.
+    // If the loaded vectors also hold each lane's next tap, one load serves two rounds.
     const bool wide = reach > kLanes;
     const bool paired = depth == 1 && reach + channels_ <= (wide ? 2 : 1) * kLanes &&
                         table.weights.size() > 1.2 * table.size();
-    int64_t total_steps = 0, common_steps = round_up(leaves_[0].steps, 2);
+    int64_t total_rounds = 0, common_rounds = round_up(leaves_[0].rounds, 2);
     for (Leaf& leaf : leaves_) {
-      leaf.steps += paired && leaf.steps % 2;
-      leaf.first_step = std::exchange(total_steps, total_steps + leaf.steps);
-      if (leaf.steps != common_steps) common_steps = kAnySteps;
+      leaf.rounds += paired && leaf.rounds % 2;
+      leaf.first_round = std::exchange(total_rounds, total_rounds + leaf.rounds);
+      if (leaf.rounds != common_rounds) common_rounds = kAnyRounds;
     }
-    kernel_ = wide ? kernel_for<2>(paired, common_steps) : kernel_for<1>(paired, common_steps);
+    kernel_ = wide ? kernel_for<2>(paired, common_rounds) : kernel_for<1>(paired, common_rounds);
 
-    T* weights = weights_.zeros<T>(total_steps * kLanes);
+    T* weights = weights_.zeros<T>(total_rounds * kLanes);
     for (size_t i = 0; i < leaves_.size(); ++i, selectors += kLanes * kDwords) {
       const Leaf leaf = leaves_[i];
       for_each_target(i, [&](int lane, const Table::TapList& list, int64_t source) {
@@ -92,13 +95,13 @@ class PermutingHorizontal final : public FilterStep {
             selectors[(lane + k) * kDwords + dword] =
                 (source + k * channels_ - leaf.first) * kDwords + dword;
           }
-          T* to = weights + leaf.first_step * kLanes + lane + k;
+          T* to = weights + leaf.first_round * kLanes + lane + k;
           for (int64_t tap = k; tap < list.count; tap += depth, to += kLanes)
             *to = list.weights[tap];
         }
       });
     }
-    mark_unused(weights, total_steps * kLanes);
+    mark_unused(weights, total_rounds * kLanes);
     return true;
   }
 
@@ -107,8 +110,8 @@ class PermutingHorizontal final : public FilterStep {
                             to.box[slot_].size() * channels_, from.box[slot_].first * channels_};
     const int64_t row_bytes = from.box[slot_].size() * channels_ * sizeof(T);
     LinesAround(from, to, slot_).for_each([&](Lines lines) {
-      // Every window starts inside its row, so at most a window is read past it. The last rows of a
-      // tensor are filtered from a copy, past which it is safe to read.
+      // Every load starts inside its row, so it reads at most kOverread bytes past it. Rows that
+      // end nearer than that to the end of the tensor are filtered from a padded copy.
       for (; lines.count > 0; --lines.count) {
         const int64_t last = lines.count - 1;
         const char* row = lines.from + last * lines.from_stride;
@@ -127,11 +130,11 @@ class PermutingHorizontal final : public FilterStep {
   }
 
  private:
-  static constexpr int kDwords = sizeof(T) / 4, kAnySteps = 0;
+  static constexpr int kDwords = sizeof(T) / 4, kAnyRounds = 0;
 
   struct Leaf {
-    int64_t first;  // The source element at which its first window starts.
-    int64_t steps, first_step;
+    int64_t first;                // The source element at which its first load starts.
+    int64_t rounds, first_round;  // How many, and the first one's index in `weights_`.
   };
 
   struct Geometry {
@@ -142,20 +145,20 @@ class PermutingHorizontal final : public FilterStep {
     prefetcher = (this->*kernel_)(lines, geometry, prefetcher);
   }
 
-  // How the steps of a leaf are list.
+  // How a leaf is summed: with one round for each load, with two, or at a depth above 1.
   enum class Form { single, paired, folded };
 
   template <int kVectors>
-  auto kernel_for(bool paired, int64_t steps) const {
-    if (depth_ > 1) return &PermutingHorizontal::filter_all<kVectors, Form::folded, kAnySteps>;
-    if (!paired && steps == 2) return &PermutingHorizontal::filter_all<kVectors, Form::single, 2>;
-    if (!paired) return &PermutingHorizontal::filter_all<kVectors, Form::single, kAnySteps>;
-    if (steps == 2) return &PermutingHorizontal::filter_all<kVectors, Form::paired, 2>;
-    if (steps == 4) return &PermutingHorizontal::filter_all<kVectors, Form::paired, 4>;
-    return &PermutingHorizontal::filter_all<kVectors, Form::paired, kAnySteps>;
+  auto kernel_for(bool paired, int64_t rounds) const {
+    if (depth_ > 1) return &PermutingHorizontal::filter_all<kVectors, Form::folded, kAnyRounds>;
+    if (!paired && rounds == 2) return &PermutingHorizontal::filter_all<kVectors, Form::single, 2>;
+    if (!paired) return &PermutingHorizontal::filter_all<kVectors, Form::single, kAnyRounds>;
+    if (rounds == 2) return &PermutingHorizontal::filter_all<kVectors, Form::paired, 2>;
+    if (rounds == 4) return &PermutingHorizontal::filter_all<kVectors, Form::paired, 4>;
+    return &PermutingHorizontal::filter_all<kVectors, Form::paired, kAnyRounds>;
   }
 
-  template <int kVectors, Form kForm, int kSteps>
+  template <int kVectors, Form kForm, int kRounds>
   Prefetcher filter_all(Lines lines, const Geometry geometry, Prefetcher prefetcher) const {
     const auto advance = [&](int rows) {
       lines.from += rows * lines.from_stride;
@@ -163,24 +166,24 @@ class PermutingHorizontal final : public FilterStep {
       lines.count -= rows;
     };
     for (; lines.count >= kPermutedRows; advance(kPermutedRows))
-      filter_rows<kPermutedRows, kVectors, kForm, kSteps>(lines, geometry, prefetcher);
+      filter_rows<kPermutedRows, kVectors, kForm, kRounds>(lines, geometry, prefetcher);
     for (; lines.count >= 1; advance(1))
-      filter_rows<1, kVectors, kForm, kSteps>(lines, geometry, prefetcher);
+      filter_rows<1, kVectors, kForm, kRounds>(lines, geometry, prefetcher);
     return prefetcher;
   }
 
   // Several rows at once share the loads of selectors and weights.
-  template <int kRows, int kVectors, Form kForm, int kSteps>
+  template <int kRows, int kVectors, Form kForm, int kRounds>
   INTERP_INLINE void filter_rows(const Lines& lines, const Geometry& geometry,
                                  Prefetcher& prefetcher) const {
     constexpr bool kFolds = kForm == Form::folded;
     constexpr int kPerLoad = kForm == Form::paired ? 2 : 1;
     const int depth = kFolds ? depth_ : 1, next_tap = channels_ * kDwords;
-    const int64_t step = kPerLoad * depth * channels_,
+    const int64_t load_stride = kPerLoad * depth * channels_,
                   stride = lines.from_stride / int64_t{sizeof(T)};
     const Leaf* leaf = leaves_.data() + geometry.first_leaf;
     const int32_t* selectors = selectors_.data<int32_t>() + geometry.first_leaf * kLanes * kDwords;
-    const T* weights = weights_.data<T>() + leaf->first_step * kLanes;
+    const T* weights = weights_.data<T>() + leaf->first_round * kLanes;
     const T* from = reinterpret_cast<const T*>(lines.from) - geometry.origin;
     Vec<T> unfolded[kFolds ? 4 : 1][kRows];
 
@@ -191,7 +194,8 @@ class PermutingHorizontal final : public FilterStep {
                                      load_selector(selectors, next_tap)};
         const T* source = from + leaf->first;
         for (int r = 0; r < kRows; ++r) sums[r] = Vec<T>(0);
-        for (int64_t n = kSteps ? kSteps : leaf->steps; n > 0; n -= kPerLoad, source += step) {
+        for (int64_t n = kRounds ? kRounds : leaf->rounds; n > 0;
+             n -= kPerLoad, source += load_stride) {
           for (int r = 0; r < kRows; ++r) {
             const LoadedVectors<kVectors> loaded(source + r * stride);
             for (int k = 0; k < kPerLoad; ++k) {
@@ -202,9 +206,10 @@ class PermutingHorizontal final : public FilterStep {
 
           weights += kPerLoad * kLanes;
         }
-        prefetcher.tick(kRows * (kSteps ? kSteps : leaf->steps));
+        prefetcher.tick(kRows * (kRounds ? kRounds : leaf->rounds));
         if constexpr (kFolds) {
-          // As in binary counting: each trailing 1 of `i` is a finished pair.
+          // Leaves are folded in pairs, like carries in binary counting: each trailing 1 bit of `i`
+          // means that an earlier result is waiting at that level.
           int level = 0;
           for (; i >> level & 1; ++level) {
             for (int r = 0; r < kRows; ++r) {
@@ -232,7 +237,7 @@ class PermutingHorizontal final : public FilterStep {
   int depth_ = 1;
   Prefetcher (PermutingHorizontal::*kernel_)(Lines, Geometry, Prefetcher) const = nullptr;
   std::vector<Leaf> leaves_;
-  Buffer selectors_, weights_;  // A vector for each leaf, and one for each step.
+  Buffer selectors_, weights_;  // One vector for each leaf, and one for each round.
 };
 
 using DepthCosts = std::array<double, 5>;  // At depths 1, 2, 4, 8 and 16.
@@ -250,6 +255,7 @@ DepthCosts depth_costs(const Table& table, const RowFormat& format) {
   return costs;
 }
 
+// Tries the depths from the cheapest up, until one fits.
 template <class T>
 StepPointer make_cheapest(const Table& table, int slot, const RowFormat& format,
                           double most_cycles) {
@@ -275,7 +281,7 @@ double horizontal_permute_cycles(const Table& table, const RowFormat& format) {
   return std::ranges::min(depth_costs(table, format));
 }
 
-#else  // Without a permutation, columns are always faster.
+#else  // Without a permute instruction, horizontal_transpose is always faster.
 
 StepPointer make_horizontal_permute(const Table&, int, const RowFormat&, double) { return nullptr; }
 

@@ -45,7 +45,7 @@ double horizontal_transpose_cycles(const Table& table, const RowFormat& format) 
   const int lanes = transposed_rows(format.sum);
   if (format.sum == Scalar::uint8)
     return (1.5 * moved + 0.7 * taps + 3 * targets) * format.channels / lanes + 10;
-  // Wider vectors have more pieces to move, and better rivals.
+  // On x86, wider vectors take more work to transpose, and the other kernels are faster.
   constexpr double kHandicap = kCanPermute ? 1.5 + sizeof(RawVector) / 32.0 : 0.75;
   return kHandicap * (moved + taps + 2 * targets) * format.channels /
              std::min<double>(lanes, format.rows) +

@@ -9,7 +9,8 @@
 
 namespace interp_ext::cpu {
 
-// One row for each lane, moved to and from column vectors 16 bytes at a time.
+// As many rows as a vector has lanes. They are read and written 16 bytes of each at a time, as
+// column vectors.
 template <int kSize>
 struct RowBlock {
   using Blocks = Transposer<kSize>;
@@ -44,7 +45,7 @@ struct RowBlock {
     }
   }
 
-  // These are more streams than the hardware follows. Four calls cover the rows once.
+  // The hardware prefetcher cannot follow this many rows. Each call fetches for a quarter of them.
   void prefetch(int64_t x) const {
     if constexpr (kRows >= 16) {
       const char* const* rows = from + x / kColumns % 4 * (kRows / 4);
@@ -53,8 +54,9 @@ struct RowBlock {
   }
 };
 
-// `Filter` is a FilterStep with kSize, `targets_` that have `first` and `count`, and a summer()
-// that returns sum(target, read), where read(k) is the vector of tap k.
+// `Filter` is a FilterStep that supplies the arithmetic. It has kSize, the bytes of an element;
+// `targets_`, each with the `first` and `count` of its taps; and summer(), which returns a function
+// sum(target, read), where read(k) gives the vector of tap k.
 template <class Filter>
 class TransposingHorizontal final : public Filter {
  public:
@@ -94,7 +96,7 @@ class TransposingHorizontal final : public Filter {
               Buffer& scratch) const {
     const int64_t channels = kPlanar ? 1 : pixel;
     constexpr int kColumns = Block::kColumns;
-    // Source columns are transposed into a ring just ahead of the window that needs them.
+    // Source columns are transposed into a ring buffer just before a window needs them.
     const int64_t reach = longest_ * channels;
     const int64_t ring_mask = std::bit_ceil(uint64_t(reach + 2 * kColumns)) - 1;
     RawVector* ring = scratch.reserve<RawVector>(ring_mask + 1);
@@ -107,7 +109,8 @@ class TransposingHorizontal final : public Filter {
     for (int64_t d = targets.first; d < targets.end; ++d) {
       const auto target = all_targets[d];
       const int64_t first = (target.first - sources.first) * channels;
-      read = std::max(read, (first - reach) & -kColumns);  // No window reaches back further.
+      // Skips columns that no later window can need.
+      read = std::max(read, (first - reach) & -kColumns);
       for (; read < first + target.count * channels; read += kColumns) {
         block.prefetch(read);
         block.read_columns(read, source_columns - read, ring + (read & ring_mask));
@@ -122,7 +125,7 @@ class TransposingHorizontal final : public Filter {
     if (const int rest = written % kColumns) block.write_columns(written - rest, rest, results);
   }
 
-  int64_t longest_ = 0;  // Of the windows.
+  int64_t longest_ = 0;  // The length of the longest window.
 };
 
 }  // namespace interp_ext::cpu

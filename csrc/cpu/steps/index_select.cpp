@@ -13,11 +13,12 @@ class IndexSelect : public Step {
   explicit IndexSelect(SlotIndices indices) : indices_(std::move(indices)) {}
 
   Span sources(int slot, Span targets) const final {
-    // From 0, so that an index needs no origin.
+    // Starts at 0, so that the indices can be used without subtracting an offset.
     return indices_[slot].empty() ? targets : Span{0, indices_[slot][targets.end - 1] + 1};
   }
 
   void run(const View& from, const View& to, StepContext& context) const override {
+    // Unchanged inner slots that are contiguous on both sides are copied as one pixel of `bytes`.
     int slot = kSlots - 1;
     int64_t bytes = to.element_size;
     for (; slot > 0 && indices_[slot].empty(); --slot) {
@@ -98,7 +99,8 @@ class IndexSelect : public Step {
   const SlotIndices indices_;
 
  private:
-  // Copies by blocks, if the source and target are dense along different slots.
+  // Copies by transposing blocks, if the source and target are contiguous along different slots.
+  // Returns false, having done nothing, otherwise.
   template <int kSize>
   bool transpose(const View& from, const View& to) const {
     const auto dense_slot = [&](const View& view) {
@@ -147,12 +149,13 @@ class IndexSelect : public Step {
     }
   }
 
-  // A kStride other than 0 is that of both rows.
+  // Copies one pixel at a time. A kStride other than 0 is the stride of both source and target.
   template <int kStride, class Copy>
   __attribute__((noinline)) void copy_pixels(const View& from, const View& to, int slot,
                                              int64_t bytes, Copy copy) const {
     const Loop row = loop(from, to, slot);
     const bool is_slow = bytes < kLanes && row.count > 8;
+    // A row with the same source as the one before is copied from that one, where this is faster.
     const bool repeats_cheaply =
         row.to_stride == bytes && (is_slow || row.count * bytes >= kLongCopy);
     const char *last_source = nullptr, *last_target = nullptr;
@@ -182,9 +185,10 @@ class IndexSelect : public Step {
 
 #ifdef INTERP_CAN_PERMUTE
 
-// Makes each vector of a row from a window of the source. Whole dwords take one permutation.
-// Smaller pixels take rounds: a permutation brings four dwords to each 16 bytes of the vector, and
-// a byte shuffle takes from them what it needs.
+// Makes each vector of a target row from one or two consecutive vectors of the source. Pixels made
+// of whole dwords take one permutation. Other pixels take rounds, because a byte shuffle cannot
+// leave its 16 bytes: a permutation brings four dwords to each 16, and a shuffle picks bytes from
+// them.
 class ShufflingIndexSelect final : public IndexSelect {
  public:
   ShufflingIndexSelect(SlotIndices indices, const PixelRow& row)
@@ -196,7 +200,8 @@ class ShufflingIndexSelect final : public IndexSelect {
     const int per_vector = kLanes / unit_;
     load_starts_.resize(ceil_div(bytes, kLanes));
 
-    // Where each unit of the target row lies in the source row. The last fills its vector.
+    // Where each unit, a dword or a byte, of the target row lies in the source row. The last offset
+    // is repeated to fill its vector.
     std::vector<int64_t> offsets(load_starts_.size() * per_vector);
     auto offset = offsets.begin();
     for (const int64_t pixel : pixels) {
@@ -214,7 +219,7 @@ class ShufflingIndexSelect final : public IndexSelect {
     if (reach > 2 * kLanes) return;
     loaded_bytes_ = round_up(reach, kLanes);
     for (size_t v = 0; v < load_starts_.size(); ++v) {
-      // The last windows step back so as to end with the row.
+      // The last loads are moved back, so that they end with the row.
       load_starts_[v] =
           std::max<int64_t>(0, std::min(load_starts_[v], source_bytes_ - loaded_bytes_));
       for (int i = 0; i < per_vector; ++i) offsets[v * per_vector + i] -= load_starts_[v];
@@ -242,7 +247,7 @@ class ShufflingIndexSelect final : public IndexSelect {
   }
 
   void pack_bytes(const std::vector<int64_t>& offsets) {
-    // For each 16 target bytes, a bit for every dword of the window that they use.
+    // For each 16 target bytes, a bit for every loaded dword that they use.
     std::vector<uint32_t> used(offsets.size() / 16);
     for (size_t i = 0; i < offsets.size(); ++i) used[i / 16] |= 1u << (offsets[i] >> 2);
     for (const uint32_t bits : used) rounds_ = std::max(rounds_, (std::popcount(bits) + 3) / 4);
@@ -275,7 +280,8 @@ class ShufflingIndexSelect final : public IndexSelect {
     char padded[kVectors * kLanes] = {};
 
     for_each_row(from, to, row_.slot, [&](char* target, const char* source) INTERP_LAMBDA {
-      // Only a row that is shorter than a window is ever read past.
+      // A load reads past its row only if the row is shorter than the load. Near the end of the
+      // tensor, such a row is read from a padded copy.
       if (source > last_safe_row) [[unlikely]] {
         source = static_cast<char*>(std::memcpy(padded, source, source_bytes_));
       }
@@ -300,7 +306,7 @@ class ShufflingIndexSelect final : public IndexSelect {
   int unit_, rounds_ = 1;
   int64_t source_bytes_;
   int64_t loaded_bytes_ = 0;          // Stays 0 if some vector's sources lie too far apart.
-  std::vector<int64_t> load_starts_;  // Where each vector's window starts in the source row.
+  std::vector<int64_t> load_starts_;  // For each target vector, where its load starts.
   Buffer controls_;
 };
 
@@ -315,6 +321,7 @@ StepPointer make_index_select(SlotIndices indices) {
 StepPointer make_index_select(SlotIndices indices, [[maybe_unused]] const PixelRow& row) {
 #ifdef INTERP_CAN_PERMUTE
   const int64_t row_bytes = indices[row.slot].size() * row.pixel_bytes;
+  // Source bytes for each target byte. Much above 2, a vector's sources do not fit two vectors.
   const double spread = double(row.source_length) * row.source_stride / row_bytes;
   if (row.pixel_bytes < kVectorBytes / 2 && spread < 2.2 && row_bytes <= kMostLaneEntries) {
     return std::make_unique<ShufflingIndexSelect>(std::move(indices), row);

@@ -14,12 +14,13 @@ constexpr int64_t kLongCopy = 32 << 10;
 using SlotIndices = std::array<std::vector<int64_t>, kSlots>;
 StepPointer make_index_select(SlotIndices indices);
 
-// Describes a `slot` that is dense in the target, and whose pixels are dense in the source.
+// Describes a `slot` that is contiguous in the target, and each of whose pixels is contiguous in
+// the source.
 struct PixelRow {
   int slot;
   int64_t pixel_bytes, source_stride, source_length;
 };
-// As above, but free to make a whole vector of such a row at a time, by shuffling.
+// As above, but may make a whole vector of that row at a time, by shuffling loaded vectors.
 StepPointer make_index_select(SlotIndices indices, const PixelRow& row);
 
 }  // namespace interp_ext::cpu

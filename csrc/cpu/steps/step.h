@@ -1,4 +1,4 @@
-// The operations that a tile is made by. Each reads one view and writes another.
+// The interface of the kernels that a plan chains together. Each reads one view and writes another.
 #pragma once
 
 #include <memory>
@@ -10,13 +10,13 @@
 
 namespace interp_ext::cpu {
 
-// A step that packs several targets into a vector must start at a multiple of this many.
+// A step that packs several targets into a vector needs tiles to start at a multiple of this many.
 constexpr int kGranule = kVectorBytes;
 
 // With `by_tap`, each target's taps are added one at a time, from the first to the last.
 enum class SumOrder : bool { any, by_tap };
 
-// What a thread lends to the step that it runs.
+// Each thread's working state, which it passes to the steps that it runs.
 struct StepContext {
   Buffer scratch;
   Prefetcher prefetcher;
@@ -37,7 +37,7 @@ class Step {
   // What must be read in `slot` to write `targets` there.
   virtual Span sources(int slot, Span targets) const { return targets; }
   virtual void run(const View& from, const View& to, StepContext& context) const = 0;
-  // The memory that it holds, which the cache of plans is bounded by.
+  // The memory that the step holds, which counts towards the plan cache's limit.
   virtual int64_t table_bytes() const = 0;
 };
 using StepPointer = std::unique_ptr<const Step>;
@@ -70,7 +70,7 @@ class FilterStep : public Step {
 
  private:
   const int granule_bits_;
-  std::vector<Span> windows_;
+  std::vector<Span> windows_;  // For each granule of targets, the sources that they span.
 };
 
 }  // namespace interp_ext::cpu

@@ -8,7 +8,7 @@ namespace interp_ext::cpu {
 namespace {
 
 constexpr int kRowSlot = kSlots - 3, kColumnSlot = kSlots - 2;
-// With fewer, or with data that needs converting, two vertical steps are faster.
+// With fewer channels, or with data that needs converting, two vertical steps are faster.
 constexpr int kFewestChannels = 64;
 
 struct Pair {
@@ -16,7 +16,8 @@ struct Pair {
   float first_weight, second_weight;
 };
 
-// A single tap becomes two halves, because a weight of 0 would turn an infinity into NaN.
+// A single tap is split into two of half the weight. Padding it with a weight of 0 would turn an
+// infinity into NaN.
 std::vector<Pair> pairs_of(const Table& table) {
   std::vector<Pair> pairs(table.size());
   for (int64_t i = 0; i < table.size(); ++i) {
@@ -34,7 +35,7 @@ class TwoTap2d final : public Step {
 
   Span sources(int slot, Span targets) const override {
     if (slot != kRowSlot && slot != kColumnSlot) return targets;
-    // From 0, so that an index needs no origin.
+    // Starts at 0, so that the indices can be used without subtracting an offset.
     return {0, (slot == kRowSlot ? rows_ : columns_)[targets.end - 1].second + 1};
   }
 
@@ -45,7 +46,8 @@ class TwoTap2d final : public Step {
         const char* source = from.data + i * from.stride[0] + j * from.stride[1];
         char* target = to.data + i * to.stride[0] + j * to.stride[1];
         for (int64_t y = rows.first; y < rows.end;) {
-          // Each row is checked: where a weight is 0, one between two alike may have other sources.
+          // Counts up to four rows with the same two sources. Every row is compared: taps of weight
+          // 0 are dropped, so a row between two that match may still differ.
           int alike = 1;
           while (alike < 4 && y + alike < rows.end && rows_[y + alike].first == rows_[y].first &&
                  rows_[y + alike].second == rows_[y].second) {
@@ -69,7 +71,8 @@ class TwoTap2d final : public Step {
   static constexpr int kLanes = Vec<float>::size(), kVectors = 2;
   static_assert(kVectors * kLanes <= kFewestChannels);
 
-  // Target rows that lie between the same two source rows share the work along them.
+  // Writes kRows target rows that lie between the same two source rows, which are filtered along
+  // the width only once.
   template <int kRows>
   void write(const Pair* rows, const char* source, char* target, const View& from,
              const View& to) const {

@@ -35,7 +35,7 @@ class Vertical final : public WeightedStep<Sum> {
     int64_t origin, from_stride, to_stride, run;
   };
 
-  // Of a run: under one vector, under four, or more.
+  // A run's length: under one vector, under four, or more.
   enum class Length { partial, brief, ample };
 
   template <Length kLength>
@@ -76,7 +76,7 @@ class Vertical final : public WeightedStep<Sum> {
     Vec<Sum> weights[std::max(kTaps, 1)];
     for (int k = 0; k < kTaps; ++k) weights[k] = Vec<Sum>(target.weights[k]);
 
-    // Sums side by side hide the latency of a chain of taps.
+    // Keeps several independent sums, so that one multiply-add need not wait for the last.
     const auto sum_vectors = [&]<int kVectors>(const From* from, To* to) INTERP_LAMBDA {
       Vec<Sum> sums[kVectors];
       for (Vec<Sum>& sum : sums) sum = Vec<Sum>(0);
@@ -107,7 +107,7 @@ class Vertical final : public WeightedStep<Sum> {
       if constexpr (kLength == Length::ample) {
         for (; x + 4 * kLanes <= run; x += 4 * kLanes) at.template operator()<4>(x);
       }
-      // The last vectors step back to end with the run, which costs less than a mask.
+      // The last vector is moved back to end with the run, which costs less than a mask.
       if (kPartial) {
         at.template operator()<1>(0);
         continue;

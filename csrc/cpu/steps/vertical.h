@@ -15,8 +15,8 @@ StepPointer make_vertical(const Table& table, int slot, Scalar from, Scalar sum,
 // The estimated cost of one line whose runs have `run` elements.
 double vertical_cycles(const Table& table, int64_t run, Scalar sum);
 
-// The streaming form reads each source once, for data that does not fit the core's own caches. It
-// writes `sum`. With runs of up to kShortStreamedRun bytes it prefetches memory in address order.
+// vertical_streaming reads each source once, for data that does not fit the core's own caches. It
+// writes the type `sum`. Runs of up to kShortStreamedRun bytes are prefetched in address order.
 constexpr int64_t kShortStreamedRun = 4096;
 bool streaming_pays(const Table& table, int64_t run, Scalar sum);
 StepPointer make_vertical_streaming(const Table& table, int slot, Scalar from, Scalar sum);

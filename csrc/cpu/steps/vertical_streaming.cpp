@@ -10,8 +10,8 @@ namespace interp_ext::cpu {
 
 namespace {
 
-// Calls visit(source, rank, weight) for every tap. Rank 0 is the first target whose window has not
-// ended at that source, rank 1 the next.
+// Calls visit(source, rank, weight) for every tap. A target's sum is "open" until its window has
+// ended. At a given source, the oldest open sum has rank 0, the next rank 1, and so on.
 template <class Visit>
 void for_each_tap(const Table& table, Visit visit) {
   for (int64_t d = 0; d < table.size(); ++d) {
@@ -47,14 +47,15 @@ class StreamingVertical final : public FilterStep {
   void run(const View& from, const View& to, StepContext& context) const override {
     const LinesAround around(from, to, slot_);
     const Span targets = to.box[slot_], sources = from.box[slot_];
-    // A low tile shares few sources.
+    // Short runs do not fill a block, and one or two targets share too few sources to gain.
     if (around.run < kBlock || targets.size() < 3) return plain_->run(from, to, context);
     const int64_t stride = from.stride[slot_], open_size = round_up(around.run, kBlock) * kOpen;
     around.for_each([&](const Lines& lines) {
       for (int64_t line = 0; line < lines.count; ++line) {
         Sum* open = context.scratch.zeros<Sum>(open_size);
         int64_t source = sources.first;
-        // The first sources may rank behind targets of the tile before, whose sums are dropped.
+        // The first sources also belong to open sums of the previous tile. Those are computed too,
+        // to keep the ranks right, but are not stored.
         for (int64_t d = std::max<int64_t>(0, targets.first - kOpen + 1); d < targets.end; ++d) {
           const int64_t end = std::max(source, window(d).end);
           do {
@@ -88,8 +89,8 @@ class StreamingVertical final : public FilterStep {
     int64_t stride, count, length;
   };
 
-  // Prefetches a block for each block that is read. Short runs are fetched some runs ahead and one
-  // after the other, which memory serves faster than the interleaved order they are read in.
+  // Prefetches one block for each block that is read. Short runs are fetched several runs ahead and
+  // in address order, which memory serves faster than the interleaved order in which they are read.
   class RunPrefetcher {
    public:
     explicit RunPrefetcher(const Runs& runs)
@@ -111,7 +112,8 @@ class StreamingVertical final : public FilterStep {
     const char *run_, *next_;
   };
 
-  // When the oldest sum closes, it goes to `target` and the others move up a rank.
+  // Adds `runs` to the open sums. If that `closes` the oldest, it is stored to `target`, unless
+  // that is null, and the others move up a rank.
   static void add_runs(const Runs runs, const Sum* weights, Sum* open, bool closes, Sum* target) {
     RunPrefetcher prefetcher(runs);
     for_each_vector<kBlock>(0, runs.length, [&](int64_t x) INTERP_LAMBDA {
@@ -148,6 +150,8 @@ class StreamingVertical final : public FilterStep {
 
 }  // namespace
 
+// It pays for runs of four vectors or more, strong shrinking, and windows that overlap, as long as
+// at most four sums are open at a time.
 bool streaming_pays(const Table& table, int64_t run, Scalar sum) {
   const double sources = table.sources().size();
   return run * size_of(sum) >= 4 * kVectorBytes && sources >= 3.5 * table.size() &&
@@ -166,7 +170,7 @@ StepPointer make_vertical_streaming(const Table& table, int slot, Scalar from, S
   return with_type(from, [&]<class From>(From type) { return make(type, float{}); });
 }
 
-#else  // The open sums would not fit the registers.
+#else  // Outside x86, the open sums would not fit the registers.
 
 bool streaming_pays(const Table&, int64_t, Scalar) { return false; }
 

@@ -33,7 +33,7 @@ class WeightedStep : public FilterStep {
   struct Target {
     int64_t first, count;
     const Weight* weights;
-    int unrolled;  // The count, or kAnyTaps.
+    int unrolled;  // `count` if it is at most 4 and no weight is 0. Otherwise kAnyTaps.
   };
 
   std::vector<Target> targets_;
