@@ -208,8 +208,7 @@ inline void choose_rounding(Axis& axis, Arithmetic arithmetic) {
   if (slack > 0) {
     axis.threshold = 0.5 - slack;
   } else {
-    // This is floor(x + 1/2). Adding the half to `post` means that the coordinate is rounded only
-    // once.
+    // This is floor(x + 1/2). With the half in `post`, the coordinate is rounded only once.
     axis.post += 0.5;
     axis.filter = Filter::nearest_floor;
   }

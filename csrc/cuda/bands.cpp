@@ -7,7 +7,7 @@
 namespace interp_ext::cuda {
 namespace {
 
-// A longer window is summed once beforehand, rather than again for each of its weights.
+// The total of a longer window is computed once, by the survey, and not again for each weight.
 constexpr int64_t kShortWindow = 16;
 constexpr int64_t kSmallTableBytes = 1 << 20;
 constexpr double kLeastStep = 0x1p-63;
@@ -18,11 +18,12 @@ double rounding_error(const Axis& axis) {
   return (axis.in + std::abs(axis.post)) * (wide ? 0x1p-48 : 0x1p-20);
 }
 
-// What a span has beyond its steps and a window, for rounding the windows' starts down.
+// Extra sources to allow in a span, because window starts are rounded down and may be inexact.
 double span_slack(const Band& band) {
   return 1 + rounding_error(band.axis) * (band.adjoint ? sources_per_target(band) : 1);
 }
 
+// An upper bound on how many outputs read one input.
 int64_t most_readers(const Axis& axis) {
   const int64_t window = window_bound(axis);
   if (window >= axis.in || axis.step <= 0) return axis.out;
@@ -120,7 +121,8 @@ void lay_out_tables(Bands& bands, int first, int64_t threads) {
     band.tap_stride = by_tap ? band.length : 1;
     band.lane_bits = ceil_log2(std::clamp<int64_t>(threads / band.length, 1, band.width));
     band.first_job = jobs;
-    band.end_job = jobs += round_up(band.length << band.lane_bits, kWarp);  // One axis to a warp.
+    // A warp has only one band.
+    band.end_job = jobs += round_up(band.length << band.lane_bits, kWarp);
   }
 }
 

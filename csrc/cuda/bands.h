@@ -1,5 +1,5 @@
-// The banded matrices of one launch, and where their tables lie. Tables are computed on the device,
-// so there is nothing to upload, cache or wait for.
+// The banded matrices of one launch, one for each axis, and where their tables lie in memory.
+// Tables are computed on the device, so there is nothing to upload, cache or wait for.
 #pragma once
 
 #include <optional>
@@ -11,37 +11,40 @@ namespace interp_ext::cuda {
 
 constexpr int64_t kAbsent = -1;
 constexpr int kTableThreads = 256;
-// The blocks that look for the largest weight of a fixed-point axis. Each leaves one vote.
+// How many blocks search a fixed-point axis for its largest weight. Each writes a "vote": the most
+// fraction bits that the weights it saw allow.
 constexpr int kVoters = 32;
 
-// Target `i` is a weighted sum over a window of sources. With `adjoint`, that window is the
-// outputs that read input `i`.
+// One axis's matrix. Target `i` is a weighted sum over a window of sources. With `adjoint`, that
+// window is the outputs that read input `i`.
 struct Band {
   Axis axis;
   bool adjoint;
   int64_t length;  // How many targets there are.
   int64_t width;   // No window is longer.
 
-  // Offsets in bytes, or kAbsent.
+  // Offsets in bytes into Bands::memory, or kAbsent.
   int64_t totals;   // double[axis.out], what each window's raw weights sum to.
-  int64_t votes;    // uint32[kVoters], each 1 << the fraction bits that its rows allow.
-  int64_t firsts;   // [length], of the type that the TableOrder names. kAbsent without a table.
-  int64_t counts;   // int32[length].
+  int64_t votes;    // uint32[kVoters], each 1 << the fraction bits that one block allows.
+  int64_t firsts;   // [length], each window's first source. kAbsent without a table.
+  int64_t counts;   // int32[length], each window's length.
   int64_t weights;  // [length * width], zero past the end of each window.
-  int target_stride, tap_stride;  // Through `weights`.
+  int target_stride, tap_stride;  // Of `weights`, in elements.
 
-  // The table is filled by the jobs first_job <= j < end_job, with 1 << lane_bits for each target.
+  // A job is one thread's part of filling the tables. This table's are first_job <= j < end_job,
+  // and 1 << lane_bits of them share each target.
   int first_job, end_job, lane_bits;
 
   INTERP_HOST_DEVICE bool tabulated() const { return firsts != kAbsent; }
 };
 
+// How the weights lie in memory, chosen so that a warp's loads coalesce.
 enum class TableOrder : uint8_t {
   by_tap,     // For neighbouring threads on neighbouring targets. Firsts are int32.
   by_target,  // For neighbouring threads on neighbouring taps. Firsts are int64.
 };
 
-// Those of axes that the problem lacks are the matrix [1].
+// There are always kMaxAxes bands. For an axis that the problem lacks, it is the 1x1 identity.
 struct Bands {
   Band of[kMaxAxes];
   Method method;
@@ -50,6 +53,7 @@ struct Bands {
   std::byte* memory;
 
   INTERP_HOST_DEVICE int jobs() const { return of[kMaxAxes - 1].end_job; }
+  // Whether a launch must first find the windows' totals or the votes. See tables.cu.
   bool needs_survey() const;
 };
 
@@ -68,17 +72,18 @@ constexpr int sum_size(Method method) { return method == Method::float64 ? 8 : 4
 
 double table_bytes(const Band& band, Method method);
 
-// False for an axis so long that its table would rival the data, and be read about once.
+// False for an axis so long that its table would be nearly as large as the data. Each entry would
+// then be read only about once.
 bool repays_table(const Problem& problem, const Band& band, Method method);
 
-// With no tables yet.
+// Reserves memory for totals and votes, but not yet for tables.
 Bands describe_bands(const Problem& problem, const Dim* const (&dims)[kMaxAxes], Method method,
                      TableOrder order);
 
-// Adds the tables of the bands from `first` on, with work for about `threads` threads on each.
+// Reserves tables for the bands from `first` on, each to be filled by about `threads` threads.
 void lay_out_tables(Bands& bands, int first, int64_t threads);
 
-// The same for all bands, by tap, if each repays its table.
+// describe_bands and lay_out_tables, in by_tap order. Returns nothing if some table is too large.
 std::optional<Bands> tabulate(const Problem& problem, const Dim* const (&dims)[kMaxAxes],
                               Method method, const Context& context);
 

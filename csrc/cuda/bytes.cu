@@ -4,10 +4,10 @@
 namespace interp_ext::cuda {
 namespace {
 
-// The dot-product instruction takes signed bytes, so shared memory holds each byte less 128.
+// The dot-product instruction takes signed bytes, so shared memory holds each byte minus 128.
 constexpr uint32_t kSignBits = 0x80808080;
 
-// Sums the bytes of `words` words, each byte apart, with one instruction for a byte and a tap.
+// A separate sum for each byte of `words` words. Each byte of each tap takes one instruction.
 template <int words>
 struct ByteSums {
   int sums[words * kWordBytes] = {};
@@ -68,7 +68,7 @@ __device__ __forceinline__ Tile locate_tile(const Bytes& plan, const Table<int>&
   return tile;
 }
 
-// Four words of a row each become four words of a column each.
+// Transposes 4x4 bytes: four words that each hold a row become four that each hold a column.
 __device__ __forceinline__ void transpose(uint32_t* words) {
   const uint32_t low01 = __byte_perm(words[0], words[1], 0x5140);
   const uint32_t high01 = __byte_perm(words[0], words[1], 0x7362);
@@ -80,7 +80,8 @@ __device__ __forceinline__ void transpose(uint32_t* words) {
   words[3] = __byte_perm(high01, high23, 0x7632);
 }
 
-// Loads `strips` strips from the tile's source row `top`. Past its edges, the edge is repeated.
+// Loads `strips` strips into shared memory, starting at row `top` of the tile's source. Past the
+// tile's edges, the last row or column is repeated.
 template <bool in_words>
 __device__ __forceinline__ void stage_strips(const Bytes& plan, const Tile& tile, int top,
                                              int strips, uint2* staged) {

@@ -1,6 +1,6 @@
-// uint8 over two axes in one launch. Its recipe goes across the pixels first and rounds to bytes
-// in between, so a block filters a few source rows at a time into shared memory, and when it has
-// all that its tile of the target needs, sums down them.
+// Filters uint8 along two axes in one launch. As in torch, the width goes first ("across") and is
+// rounded to bytes. A block filters a few source rows at a time into shared memory. When it has all
+// the rows that its tile of the target needs, it filters the height ("down").
 #pragma once
 
 #include <optional>
@@ -10,17 +10,19 @@
 namespace interp_ext::cuda {
 
 constexpr int kByteThreads = 256;
-// Staged source rows are transposed, so that one load has a column of this many for one weight.
+// Source rows are staged in shared memory in transposed strips of this many, so that one load gets
+// a column of bytes that all take the same weight.
 constexpr int kStripRows = 8;
 constexpr int kWordBytes = 4;
 
 enum ByteBand { kDownBand = 1, kAcrossBand = 2 };
 
-// One gap for every 16 columns spreads every small stride over the banks of shared memory.
+// Leaves a gap after every 16 columns, so that small strides avoid shared memory's bank conflicts.
 INTERP_HOST_DEVICE constexpr int padded_strip(int column) { return column + (column >> 4); }
 
+// The kernel's plan.
 struct Bytes {
-  // A row's columns, which are its pixels' channels, are `column_stride` apart.
+  // The source or the target. A column is one channel of one pixel.
   struct Side {
     int64_t row_stride;
     int column_stride;
@@ -39,8 +41,8 @@ struct Bytes {
   Divider<uint32_t> pixel_tiles, row_tiles;
   int64_t blocks;
 
-  int strips;  // Staged at a time.
-  // Along a row of the tile.
+  int strips;  // How many are in shared memory at a time.
+  // Lengths of one row of the tile.
   Divider<uint32_t> source_words, target_columns, target_words;
   int filtered_offset, shared_bytes;
 };

@@ -5,15 +5,15 @@
 namespace interp_ext::cuda {
 namespace {
 
-// The four blocks that an H100's multiprocessor has registers for leave it 90 KiB of L1.
+// Registers limit an H100's multiprocessor to four blocks, whose shared memory leaves 90 KiB of L1.
 constexpr int64_t kStagedBytes = 16 << 10, kFilteredBytes = 22 << 10;
 constexpr int64_t kWidestTarget = 256;
 constexpr int64_t kMostChannels = 16;
-// A block takes one plane at most, and would be nearly idle on a smaller one.
+// A block never spans planes, so it would be nearly idle on a plane smaller than this.
 constexpr double kLeastPlaneBytes = 2048;
 constexpr int64_t kBlocksPerMultiprocessor = 8;
 
-// Whether `channel` and `pixel` are together one run of evenly spaced columns.
+// Whether the channels of all pixels in a row are evenly spaced, so they can be treated as columns.
 bool interleaved(const Dim& pixel, const Dim& channel) {
   return channel.axis == kUnchanged && channel.target_length <= kMostChannels &&
          pixel.source_stride == channel.source_stride * channel.source_length &&
@@ -60,7 +60,7 @@ std::optional<Bytes> plan_bytes(const Problem& problem, const Context& context) 
   // A tile starts at a multiple of four pixels, and its source at a word, up to three bytes early.
   const Band &down = bytes.bands.of[kDownBand], &across = bytes.bands.of[kAcrossBand];
   const int64_t capacity = kStagedBytes / kStripRows / padded_strip(16) * 16 - (kWordBytes - 1);
-  // Two windows' worth of rows, or tiles would spend their time on the rows that they share.
+  // Leaves room for two windows of rows, or tiles would mostly filter rows that they share.
   const int64_t wanted_rows = std::min(2 * down.width, down.axis.in) + kStripRows;
   const int64_t widest_filtered = std::min(kWidestTarget, kFilteredBytes / wanted_rows);
   int64_t pixels =

@@ -1,4 +1,4 @@
-// The path of a call that changes nothing and has no gaps.
+// A plain copy, for a contiguous tensor that the call does not change.
 #pragma once
 
 #include "cuda/resize.h"

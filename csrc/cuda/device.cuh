@@ -24,7 +24,7 @@ __device__ __forceinline__ T* shared_at(int64_t bytes) {
 
 inline void check(cudaError_t error) {
   if (error == cudaSuccess) return;
-  cudaGetLastError();  // Or torch's next check would report it again.
+  cudaGetLastError();  // Clears the error, or torch's next check would report it again.
   std::string message = std::string("interp_ext: CUDA error: ") + cudaGetErrorString(error);
   if (error == cudaErrorNoKernelImageForDevice) {
     message += ". Rebuild interp_ext with this GPU visible, or named in TORCH_CUDA_ARCH_LIST";
@@ -40,15 +40,16 @@ void launch(void (*kernel)(Plan), Plan plan, int64_t blocks, int threads, int64_
                          size_t(shared_bytes), static_cast<cudaStream_t>(context.stream)));
 }
 
-// For a pointer whose address space the compiler can't see, such as one kept in shared memory.
+// A store to global memory, for a pointer whose address space the compiler cannot infer, such as
+// one that was kept in shared memory.
 template <class T>
 __device__ __forceinline__ void store_global(T* to, const T& value) {
   __builtin_assume(__isGlobal(to));
   *to = value;
 }
 
-// Neighbouring elements that move in as few accesses as can be, of up to 16 bytes each. They are
-// held as whole words, or the compiler would unpack narrow ones as soon as it has loaded them.
+// Neighbouring elements that are loaded and stored in as few accesses as possible, of up to 16
+// bytes each. They are held as whole words, or the compiler would unpack narrow ones on loading.
 template <class T, int length>
 struct Packet {
   static constexpr int kBytes = length * sizeof(T);
@@ -113,6 +114,7 @@ struct Place {
   Index slots[kSlots];
 };
 
+// Turns a flat index into offsets, and into the indices along the dimensions that have a slot.
 template <class Index>
 __device__ __forceinline__ Place<Index> locate(Index index,
                                                const Walk<std::make_unsigned_t<Index>>& walk) {
@@ -124,7 +126,7 @@ __device__ __forceinline__ Place<Index> locate(Index index,
     index = outer;
     place.source += here * step.source_stride;
     place.target += here * step.target_stride;
-    // Indexed by `step.slot`, the array would leave the registers.
+    // Indexing the array with `step.slot` would move it from registers to local memory.
 #pragma unroll
     for (int slot = 0; slot < kSlots; ++slot) {
       place.slots[slot] = slot == step.slot ? here : place.slots[slot];

@@ -4,7 +4,7 @@
 namespace interp_ext::cuda {
 namespace {
 
-// The bits of a thread's index from `first` on.
+// `count` bits of the thread's index, from bit `first` up.
 __device__ __forceinline__ int thread_bits(int first, int count) {
   return (threadIdx.x >> first) & ((1 << count) - 1);
 }
@@ -15,8 +15,8 @@ __device__ __forceinline__ int first_tap(const Gather& plan, int slot) {
   return thread_bits(plan.adjacent_bits + inner_bits, plan.axis_bits[slot]);
 }
 
-// The sums of one position, over the taps that fall to this thread. Those that weigh nothing are
-// left out, or they would spread a NaN.
+// Computes the sums of one position, over this thread's share of the taps. Taps of weight 0 are
+// skipped, or they would spread a NaN.
 template <class Sum>
 struct Gatherer {
   using Element = typename Sum::Element;
@@ -40,7 +40,7 @@ struct Gatherer {
     for (int r = 0; r < kRepeats; ++r) sums[r] = Sum::add(sums[r], weight, values[r]);
   }
 
-  // Over the axes from `slot` on. Each has its own sum, as in a separable filter.
+  // Sums over the axes from `slot` on. Each axis has its own sum, as in a separable filter.
   template <int slot>
   __device__ __forceinline__ void sum_tabulated(const Element* source, Values& sums) const {
     if constexpr (slot == kMaxAxes) {
@@ -79,7 +79,7 @@ struct Gatherer {
   }
 };
 
-// Leaves each team's sums with its first member. The whole block must call it.
+// Adds up the sums of each team, into its first thread. The whole block must call it.
 template <class Value>
 __device__ __forceinline__ void add_up_team(const Gather& plan, Value (&sums)[kRepeats]) {
   Value* exchange = shared_at<Value>(0);
@@ -110,7 +110,7 @@ __device__ __forceinline__ void gather_positions(const Gather& plan, std::byte* 
   const int64_t position =
       first + (beyond_team << plan.adjacent_bits | thread_bits(0, plan.adjacent_bits));
   const int64_t last = plan.positions.size - 1;
-  // Threads past the end stay for the team's barriers, on the last position.
+  // Threads past the end repeat the last position, because they must still reach the barriers.
   const Place<int64_t> place = locate(position < last ? position : last, plan.positions);
   int repeats = 1;
 #pragma unroll
@@ -137,13 +137,14 @@ __device__ __forceinline__ void gather_positions(const Gather& plan, std::byte* 
   }
 }
 
-// As many blocks for each multiprocessor as leave a thread the registers that it needs.
+// The most blocks for each multiprocessor that still leave a thread the registers that it needs.
 template <class Sum, int tables>
 constexpr int kResidentBlocks = tables == 0         ? 2
                                 : tables < kMaxAxes ? 1
                                                     : 2 + kFewRegisters<Sum>;
 
-// `tables` is how many axes have one: all, all but the first, or none where the first is alone.
+// `tables` is how many axes have a table: all, all but the first, or 0 if the first is the only
+// resized axis and has none.
 template <class Sum, int tables>
 __global__ void __launch_bounds__(kGatherThreads, kResidentBlocks<Sum, tables>)
     gather_kernel(const __grid_constant__ Gather plan) {
@@ -173,7 +174,7 @@ void launch_gather(const Problem& problem, const Gather& gather, const Context& 
     using Sum = typename decltype(sum)::type;
     auto kernel =
         gather.bands.of[0].tabulated() ? gather_kernel<Sum, kMaxAxes> : gather_kernel<Sum, 0>;
-    if constexpr (!std::is_same_v<Sum, FixedPointSum>) {  // Which has one axis at a time.
+    if constexpr (!std::is_same_v<Sum, FixedPointSum>) {  // That has only one axis.
       if (!gather.bands.of[0].tabulated() && gather.bands.of[1].tabulated()) {
         kernel = gather_kernel<Sum, kMaxAxes - 1>;
       }

@@ -5,18 +5,18 @@
 namespace interp_ext::cuda {
 namespace {
 
-// What the host takes for a launch. A call that the device finishes sooner is best made in one.
+// The host's time for a launch, in device cycles. A call that is over sooner should make only one.
 constexpr double kLaunchCycles = 12000;
 constexpr int64_t kSharedTableBytes = 32 << 10;
-// For each multiprocessor, where every block starts by filling the tables.
+// Blocks for each multiprocessor, when every block must first fill its own tables.
 constexpr int kFillingBlocks = 3;
-// Of a thread, and how many of them a multiprocessor gets through in a cycle.
+// Estimated instructions of one thread, and how many a multiprocessor executes in a cycle.
 constexpr double kPositionInstructions = 250, kTapInstructions = 25;
 constexpr double kWindowInstructions = 100, kWeightInstructions = 50;
 constexpr double kInstructionsPerCycle = 80;
 constexpr double kLoadCycles = 500;
 constexpr int kBlockBits = ceil_log2(kGatherThreads), kWarpBits = ceil_log2(kWarp);
-// Joining a team costs about as much as this many taps.
+// Adding up a team's sums costs each thread about as much as this many taps.
 constexpr double kLeastTapsPerThread = 8;
 
 const Dim* longest_unchanged(const Problem& problem) {
@@ -67,8 +67,8 @@ void move_to_first_slot(Gather& gather, int slot) {
   }
 }
 
-// Teams grow until the device is full. Along a window that is contiguous in memory they grow
-// anyway, so that a warp's loads coalesce.
+// Doubles the teams until there are enough threads to fill the device. If the innermost dimension
+// is resized, they first grow along its windows in any case, so that a warp's loads coalesce.
 void form_teams(Gather& gather, const Problem& problem, const Context& context) {
   const auto taps_each = [&](int slot) {
     return gather.bands.of[slot].width >> gather.axis_bits[slot];
@@ -76,7 +76,7 @@ void form_teams(Gather& gather, const Problem& problem, const Context& context) 
   const auto grow = [&](int slot) { ++gather.axis_bits[slot], ++gather.team_bits; };
   const auto can_grow = [&] {
     return gather.adjacent_bits + gather.team_bits < kBlockBits &&
-           gather.positions.size <= kMaxInt32 &&  // The grid has no more blocks.
+           gather.positions.size <= kMaxInt32 &&  // A grid cannot have more blocks.
            taps_per_target(gather.bands) >= kLeastTapsPerThread * (2 << gather.team_bits);
   };
   constexpr int kInner = kMaxAxes - 1;
@@ -90,7 +90,7 @@ void form_teams(Gather& gather, const Problem& problem, const Context& context) 
   }
 }
 
-// The instructions that one target's window and weights take.
+// The instructions needed to compute one target's window and weights.
 double computing_cost(const Band& band) {
   const bool sums = band.totals == kAbsent && Taps<double>(band.axis, 0).needs_total();
   const double total = sums ? window_bound(band.axis) * kWeightInstructions : 0;
@@ -99,7 +99,7 @@ double computing_cost(const Band& band) {
   return 6 * kWindowInstructions + band.width * (kWindowInstructions + total + kWeightInstructions);
 }
 
-// With `extra` more instructions for each position.
+// `extra` is any further instructions for each position.
 double estimate_cycles(const Gather& gather, double extra, const Context& context) {
   const double taps = taps_per_target(gather.bands), team = 1 << gather.team_bits;
   const double each = team * kPositionInstructions + taps * kTapInstructions + extra;
@@ -107,7 +107,8 @@ double estimate_cycles(const Gather& gather, double extra, const Context& contex
                   taps / team * kLoadCycles);
 }
 
-// Chooses where the taps come from: tables in shared or in global memory, or for one axis none.
+// Chooses where the taps come from: tables in shared memory, tables in global memory, or no table
+// for the axis whose table would be largest.
 void provide_taps(Gather& gather, const Problem& problem, const Context& context) {
   Bands& bands = gather.bands;
   const auto bytes = [&](int slot) { return table_bytes(bands.of[slot], bands.method); };

@@ -25,7 +25,8 @@ void run_in_one_pass(const Problem& problem, const Summation& summation, const C
   launch_gather(problem, gather, context);
 }
 
-// Splits a problem in two, through a dense tensor: every axis but the first, and then that one.
+// Splits a problem into two that meet in a dense intermediate. The first resizes every axis but
+// axis 0, and the second resizes axis 0.
 std::pair<Problem, Problem> split(const Problem& problem) {
   Problem first = problem, second = problem;
   std::shift_left(first.axes, first.axes + first.axis_count--, 1);
@@ -62,7 +63,7 @@ void run_in_fixed_point(const Problem& problem, const Context& context) {
   }
 }
 
-// Kernels walk a few dimensions. A view with more that can't be joined takes several launches.
+// Kernels handle up to kWalkRank dimensions. A view with more is cut into slices, launched in turn.
 void run_slices(const Problem& problem, const Summation& summation, const Context& context) {
   if (problem.rank <= kWalkRank) {
     return summation.method == Method::fixed_point ? run_in_fixed_point(problem, context)
@@ -83,8 +84,8 @@ void run_slices(const Problem& problem, const Summation& summation, const Contex
   }
 }
 
-// Copies don't care what an element is. They move words of 4 bytes where the layout allows: wider
-// elements become several words, and narrower ones that are neighbours become one.
+// A copy does not care what an element is, so it moves 4-byte words where the layout allows. A
+// wider element becomes several words, and neighbouring narrower ones become one.
 void recast_as_words(Problem& problem) {
   constexpr int kWord = 4;
   if (problem.element_size > kWord) {
@@ -121,7 +122,8 @@ void resize(Problem problem, const Context& context) {
     return copy_bytes(problem.source, problem.target, bytes, context);
   }
   if (summation.method == Method::copy) recast_as_words(problem);
-  // Tiles don't keep each axis's sum apart, which the error bound of a float32 mean counts on.
+  // The error bound that allows float32 for uint8 assumes a separate sum for each axis. The tiles
+  // kernel sums its two outer axes together, so it needs float64.
   if (problem.type == Scalar::uint8 && summation.method == Method::float32) {
     summation.method = Method::float64;
   }

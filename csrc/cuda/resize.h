@@ -1,4 +1,4 @@
-// The boundary of the CUDA backend. It needs neither torch's headers nor CUDA's.
+// The interface of the CUDA kernels. It needs neither torch's headers nor CUDA's.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,5 @@
-// The ways to sum: for each, the stored element, the running sum, and the trip between the two.
+// The ways of summing that kernels are instantiated for. Each has the type of a stored Element, the
+// type of a running sum (Value), and `widen` and `narrow` to convert between them.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -8,7 +9,7 @@
 
 namespace interp_ext::cuda {
 
-// One tap, bit for bit.
+// For nearest: the one tap is copied bit for bit.
 template <class Word>
 struct CopySum {
   using Element = Word;
@@ -39,7 +40,7 @@ struct FixedPointSum {
   __device__ Element narrow(Value sum) const { return to_byte(sum + rounding_half(bits), bits); }
 };
 
-// 16-bit elements are held as their bits.
+// Floating-point sums. 16-bit elements are stored as their bits.
 template <Scalar type, class Stored, class Real>
 struct RealSum {
   using Element = Stored;
@@ -89,11 +90,12 @@ using Float32Sum = RealSum<Scalar::float32, float, Real>;
 using Float64Sum = RealSum<Scalar::float64, double, double>;
 using ByteSum = RealSum<Scalar::uint8, uint8_t, double>;
 
-// Kernels for the other sums run fewer blocks at once, or they would spill.
+// Whether the sum needs few registers. Kernels for the others run fewer blocks at once, or they
+// would spill.
 template <class Sum>
 constexpr bool kFewRegisters = !Sum::kWeighs || std::is_same_v<typename Sum::Value, float>;
 
-// Two 16-bit values are rounded and packed by one instruction.
+// Narrows sums into a packet. Two 16-bit values are rounded and packed by one instruction.
 template <class Sum, int length>
 __device__ __forceinline__ auto narrow_packet(const Sum& sum,
                                               const typename Sum::Value (&values)[length]) {
@@ -114,8 +116,9 @@ __device__ __forceinline__ auto narrow_packet(const Sum& sum,
   return packet;
 }
 
-// Calls `use(std::type_identity<Sum>())`. Narrow floats are summed in double only over thousands of
-// taps, so a kernel that is not made for those leaves these `long_sums` out.
+// Calls `use(std::type_identity<Sum>())` with the sum for this problem. Types narrower than float64
+// are summed in double only over very many taps. A kernel that never gets such sums passes
+// `long_sums` = false, and is not instantiated for them.
 template <bool long_sums, class Use>
 void with_sum(const Problem& problem, Method method, Use use) {
   using std::type_identity;

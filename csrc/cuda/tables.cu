@@ -6,21 +6,22 @@
 namespace interp_ext::cuda {
 namespace {
 
-// What weights need from whole windows and whole axes: their totals, and their fraction bits.
+// The survey is a launch before the tables are filled. It finds what a single weight cannot tell:
+// the total of each long window, and the fraction bits of each fixed-point axis.
 struct Survey {
   Bands bands;
   int blocks_per_band;
-  int lane_bits[kMaxAxes];  // The lanes of a warp that share a window.
+  int lane_bits[kMaxAxes];  // 1 << this many lanes of a warp share a window.
 };
 
-// Returns the largest weight of the rows that this thread took part in.
+// Stores the totals of this thread's windows, and returns the largest weight that it saw.
 template <class Real>
 __device__ __forceinline__ double survey_rows(const Band& band, std::byte* memory, int lane_bits,
                                               int block, int blocks) {
   const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1);
   const int rows_per_block = kTableThreads >> lane_bits;
   double largest = 0;
-  // Every lane of a warp makes the same trips, since all must be there for a shuffle.
+  // Every lane of a warp loops equally often, because all must take part in a shuffle.
   for (int64_t base = int64_t(block) * rows_per_block; base < band.axis.out;
        base += int64_t(blocks) * rows_per_block) {
     const int64_t d = base + (threadIdx.x >> lane_bits);
@@ -31,7 +32,7 @@ __device__ __forceinline__ double survey_rows(const Band& band, std::byte* memor
       const double raw = k < taps.window.size() ? taps.raw_weight(taps.window.first + k) : 0;
       low = fmin(low, raw);
       high = fmax(high, raw);
-      // In the CPU's order: a last bit of the total can move a uint8 weight.
+      // Adds in the same order as the CPU, because the total's last bit can change a uint8 weight.
       for (int from = 0; from < lanes; ++from) sum += __shfl_sync(kWholeWarp, raw, from, lanes);
     }
     const Real total = taps.needs_total() ? Taps<Real>::divisor(sum) : 1;

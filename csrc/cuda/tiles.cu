@@ -56,8 +56,8 @@ __device__ __forceinline__ Tile locate_tile(const Tiles& plan) {
   return tile;
 }
 
-// Lists where each row's taps are, once for all its columns. The last group is filled up with the
-// last row, which its threads then store more than once.
+// Lists each row's taps in shared memory, once for all its columns. A last group that is not full
+// repeats the last row, which is then stored more than once.
 template <class Sum>
 __device__ __forceinline__ void list_taps(const Tiles& plan, const Tile& tile,
                                           const Shared<Sum>& shared) {
@@ -102,14 +102,14 @@ __device__ __forceinline__ void list_taps(const Tiles& plan, const Tile& tile,
   }
 }
 
-// One of a thread's columns. A column past the tile is moved inside it, so that it can be loaded.
+// One of a thread's columns. If it lies past the tile, it is clamped so that it is safe to load.
 struct Column {
   int pixel, channel;
   unsigned offset;
   bool inside;
 };
 
-// A thread's columns on one side of the tile. Of a packet, only the first is located.
+// A thread's columns in the tile's source or target. For a packet, only the first is recorded.
 template <class Sum, Access access>
 struct Columns {
   static constexpr bool kPacked = access != Access::scattered;
@@ -137,7 +137,7 @@ struct Columns {
 
   __device__ __forceinline__ bool idle() const { return kPacked && !at[0].inside; }
 
-  // The entries of a table of pixels, from `start`.
+  // Reads each column's entry from a table that has one for each pixel, from index `start` on.
   template <class T>
   __device__ __forceinline__ void look_up(const T* table, unsigned start,
                                           T (&entries)[kCount]) const {
@@ -152,8 +152,8 @@ struct Columns {
   }
 };
 
-// A thread's columns of one source row, or zeros for a null row. That keeps the sums free of
-// branches, so that the loads of all rows are in flight together, and keeps a NaN to its windows.
+// Loads a thread's columns of one source row, or zeros if `row` is null. Zeros keep a NaN out of
+// the targets that do not read it, and need no branch in the sums, so all rows' loads overlap.
 template <class Sum, Access access>
 __device__ __forceinline__ auto load_row(const void* row, const Columns<Sum, access>& columns) {
   using Element = typename Sum::Element;
@@ -179,7 +179,7 @@ __device__ __forceinline__ void sum_down(const Tiles& plan, const Tile& tile,
                                          const Shared<Sum>& shared) {
   using Value = typename Sum::Value;
   constexpr int kCount = Columns<Sum, access>::kCount;
-  // Two taps' loads at once, where the registers hold them.
+  // Has two taps' loads in flight at once, if there are registers for them.
   constexpr int kUnroll = kCount * sizeof(Value) <= 16 ? 2 : 1;
   if (tile.source_pixels == 0) return;
 
@@ -238,7 +238,7 @@ __device__ __forceinline__ void sum_across(const Tiles& plan, const Tile& tile,
     int starts[kCount], counts[kCount];
     columns.look_up(table.firsts, tile.first_pixel, starts);
     int taps = Sum::kWeighs ? int(plan.bands.of[kPixelBand].width) : 1;
-    if (taps > 2) {  // Fewer are cheaper to take than to count.
+    if (taps > 2) {  // For up to two taps, reading the counts would cost more than it saves.
       columns.look_up(table.counts, tile.first_pixel, counts);
       taps = longest<Sum>(counts);
     }
@@ -250,8 +250,7 @@ __device__ __forceinline__ void sum_across(const Tiles& plan, const Tile& tile,
     }
 
     Value sums[kGroupRows][kCount] = {};
-    // The first tap is taken even from empty windows, so that its loads need not wait for the
-    // counts.
+    // The first tap is summed even for an empty window, so its loads need not wait for the counts.
     int t = 0;
 #pragma unroll 1
     do {
@@ -302,7 +301,7 @@ __global__ void __launch_bounds__(kTileThreads, kFewRegisters<Sum> ? 6 : 5)
   if (plan.from.access == Access::scattered) {
     sum_down<Sum, Access::scattered>(plan, tile, shared);
   } else {
-    sum_down<Sum, Access::channels>(plan, tile, shared);  // Any packet is found the same way.
+    sum_down<Sum, Access::channels>(plan, tile, shared);  // Also right for `pixels`.
   }
   const Sum sum(plan.bands, plan.byte_bias);
   __syncthreads();

@@ -12,10 +12,10 @@ constexpr int64_t kSharedBytes = 23 << 10;
 constexpr int64_t kMostTargets = 16 << 10;
 // Wider tiles would hold fewer rows, and so reuse each weight less.
 constexpr int64_t kMostPixels = 1024, kMostChannels = 1024;
-// With fewer, the last round of blocks leaves much of the device idle.
+// With fewer, the last wave of blocks leaves much of the device idle.
 constexpr int64_t kBlocksPerMultiprocessor = 24;
 constexpr int64_t kLineBytes = 128, kSectorBytes = 32;
-// One group's list of taps comes on top of kSharedBytes, within the 48 KiB that any device gives.
+// The limit for one group's list of taps. With kSharedBytes it fits the 48 KiB that any device has.
 constexpr double kMostListBytes = 24 << 10;
 constexpr double kLoadCycles = 400, kSharedTapCycles = 80;
 
@@ -51,7 +51,8 @@ Columns choose_columns(const Problem& problem) {
     if (dim.axis != kUnchanged) columns.pixel = &dim;
     columns.channel = dim.axis == kUnchanged ? &dim : &kUnitDim;
   }
-  // Channels enough to fill a row need no pixels beside them, unless those would share their taps.
+  // If the channels alone fill a cache line, the resized axis is treated as rows instead of pixels.
+  // With two axes, that also needs neighbouring pixels to share no sources.
   const bool wide = columns.channel->target_length * problem.element_size >= kLineBytes;
   if (wide && (problem.axis_count == 1 ||
                (problem.axis_count == 2 && reuse(problem, *columns.pixel) <= 1))) {
@@ -76,20 +77,20 @@ Access choose_access(const Problem& problem, const Columns& columns, bool source
   if (channels % packet == 0 && stays_aligned(problem, stride, packet, columns.channel)) {
     return Access::channels;
   }
-  // On the way in, a packet may also hold the few channels of several pixels.
+  // In the source, a packet may also hold the few channels of several pixels.
   const bool flat = columns.pixel->*stride == channels && pixels * channels % packet == 0 &&
                     (channels == 1 || (source && channels < 2 * packet));
   const bool aligned = stays_aligned(problem, stride, packet, columns.pixel, columns.channel);
   return flat && aligned ? Access::pixels : Access::scattered;
 }
 
-// Where packets of targets read sources this far apart, their loads meet in the banks of shared
-// memory. And the target is then too small a part of the traffic for packets to matter.
+// If neighbouring packets of targets read sources this far apart, their loads hit the same banks of
+// shared memory. The target is then also too small a part of the traffic for packets to matter.
 bool is_too_sparse_for_packets(const Band& band, int packet) {
   return packet * sources_per_target(band) >= 32;
 }
 
-// Makes rows of all the other dimensions, and tables of the axes. False if either is too large.
+// Makes rows of all dimensions but `columns`, and lays out tables. False if either is too large.
 bool plan_rows(Tiles& tiles, const Problem& problem, const Columns& columns, Method method,
                const Context& context) {
   const Dim* resized[kMaxAxes] = {&kUnitDim, &kUnitDim, columns.pixel};
@@ -127,7 +128,7 @@ Shape widest_shape(const Tiles& tiles, int64_t channels, int packet) {
   if (pixels < band.length) {
     const int64_t least = tiles.to.access == Access::pixels ? packet : 1;
     if (pixels < least) return {};
-    // A long row is cut where a line of the cache ends.
+    // A long row is cut at multiples of 64 pixels, so that tiles start on cache lines.
     const int64_t step = channels == 1 && pixels >= 256 ? 64 : least;
     pixels = even_piece(band.length, pixels / step * step, step);
   }
@@ -191,7 +192,8 @@ bool plan_columns(Tiles& tiles, const Problem& problem, const Columns& columns) 
          plan_side(tiles.to, columns, &Dim::target_stride, pixels, channels, packet);
 }
 
-// As many groups as fit and leave blocks enough for the device, but work for every thread.
+// Chooses how many groups of rows a tile has. It takes as many as fit while leaving enough blocks
+// to fill the device, and if possible enough to give every thread work.
 bool plan_groups(Tiles& tiles, const Context& context) {
   const int64_t across = int64_t(tiles.channel_tiles.divisor) * tiles.pixel_tiles.divisor;
   const int64_t all_groups = ceil_div(tiles.rows.size, kGroupRows);
@@ -205,7 +207,8 @@ bool plan_groups(Tiles& tiles, const Context& context) {
   const int64_t plenty = all_groups * across / (kBlocksPerMultiprocessor * context.multiprocessors);
   const int64_t wanted = std::max(plenty, kTileThreads / std::max(loaders, storers));
   tiles.groups = std::max<int64_t>(std::min({wanted, fitting, all_groups}), 1);
-  // A last round of loads by a few threads would take as long as a full one.
+  // Drops a few groups if that avoids a last round of loads by only a few threads, which would take
+  // as long as a full round.
   const int64_t full_rounds = tiles.groups * loaders / kTileThreads;
   const int64_t trimmed = full_rounds * kTileThreads / loaders;
   if (4 * trimmed >= 3 * tiles.groups) tiles.groups = trimmed;

@@ -19,7 +19,7 @@ inline auto dims_of(auto& problem) { return std::span(problem.dims, problem.rank
 
 constexpr int ceil_log2(int64_t n) { return std::bit_width(uint64_t(n - 1)); }
 
-// The length of equal pieces of `length`, in whole units, none longer than `longest` rounded up.
+// Cuts `length` into equal pieces of at most `longest`. Returns their length, rounded up to `unit`.
 constexpr int64_t even_piece(int64_t length, int64_t longest, int64_t unit) {
   return round_up(ceil_div(length, ceil_div(length, longest)), unit);
 }
@@ -38,10 +38,12 @@ struct Divider {
 };
 
 constexpr int kWalkRank = 6;
-// A walk reports its index along these few dimensions: the axes, and one of the kernel's choice.
+// A walk can report its index along a few dimensions: the axes, and one that the kernel chooses. A
+// "slot" here is a place in that report, and has nothing to do with the CPU's slots.
 constexpr int kSlots = kMaxAxes + 1;
 constexpr int kNoSlot = -1;
 
+// The dimensions that a flat index counts through.
 template <class Index>
 struct Walk {
   struct Step {
@@ -52,9 +54,10 @@ struct Walk {
 
   int64_t size = 1;
   int rank = 0;
-  Step steps[kWalkRank];  // The fastest first.
+  Step steps[kWalkRank];  // The innermost first.
 
-  // A resized dimension moves through the source by its taps, so not here.
+  // Adds a dimension outside the others. A resized one gets a source stride of 0, because its taps
+  // say where to read.
   void add_outside(const Dim& dim, int slot) {
     steps[rank++] = {Divider<Index>::by(dim.target_length), slot,
                      dim.axis == kUnchanged ? dim.source_stride : 0, dim.target_stride};
@@ -65,7 +68,8 @@ struct Walk {
 // Stands in for a dimension that a kernel has and the problem lacks.
 constexpr Dim kUnitDim{1, 1, 0, 0, kUnchanged};
 
-// Whether all of `dims` but the `skipped` keep `data` on multiples of `length` elements.
+// Whether the source's or target's pointer, and its `stride` in every dimension but the `skipped`,
+// are multiples of `length` elements.
 template <class... Skipped>
 bool stays_aligned(const Problem& problem, int64_t Dim::* stride, int length, Skipped... skipped) {
   const void* data = stride == &Dim::source_stride ? problem.source : problem.target;

@@ -12,7 +12,7 @@ __device__ __forceinline__ T* table_at(std::byte* memory, int64_t offset) {
   return reinterpret_cast<T*>(memory + offset);
 }
 
-// The fraction bits of a fixed-point band's weights: the fewest that any voter allows.
+// The fraction bits of a fixed-point band's weights: the fewest that any vote allows.
 __device__ __forceinline__ int fraction_bits(const Band& band, std::byte* memory) {
   if (band.votes == kAbsent) return 0;
   uint32_t any = 0;
@@ -24,7 +24,8 @@ __device__ __forceinline__ int fraction_bits(const Band& band, std::byte* memory
   return __ffs(any) - 1;
 }
 
-// Reads a table that an earlier launch filled by tap. Unsigned indices make the cheaper addresses.
+// Reads a table that an earlier launch filled in by_tap order. Indices are unsigned because that
+// makes the address arithmetic cheaper.
 template <class Weight>
 struct Table {
   const int *firsts, *counts;
@@ -71,8 +72,8 @@ __device__ __forceinline__ Span visit_taps_in(const Band& band, std::byte* memor
   return taps.window;
 }
 
-// Calls `use(window, source, weight)` for the taps lane, lane + lanes, ... of the window that it
-// returns.
+// Calls `use(window, source, weight)` for taps lane, lane + lanes, ... of the target's window, and
+// returns that window.
 template <class Use>
 __device__ __forceinline__ Span visit_taps(const Band& band, std::byte* memory, int64_t target,
                                            int lane, int lanes, Use use) {
@@ -81,7 +82,7 @@ __device__ __forceinline__ Span visit_taps(const Band& band, std::byte* memory, 
   });
 }
 
-// Does one of `bands.jobs()`, with the tables in `memory`.
+// Does one of the `bands.jobs()` jobs that fill the tables in `memory`.
 __device__ __forceinline__ void fill_tables(const Bands& bands, std::byte* memory, int job) {
   const Band& band = bands.of[(job >= bands.of[1].first_job) + (job >= bands.of[2].first_job)];
   const int lanes = 1 << band.lane_bits;

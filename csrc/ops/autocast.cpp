@@ -7,6 +7,7 @@
 namespace interp_ext {
 namespace {
 
+// Whether torch's op for this mode is on autocast's float32 list for the device.
 bool promotes(c10::DeviceType device, const Arguments& arguments) {
   if (arguments.rules.arithmetic != Arithmetic::torch || arguments.adjoint) return false;
   const Filter filter = arguments.rules.filter;

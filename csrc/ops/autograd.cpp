@@ -13,7 +13,7 @@ namespace {
 using torch::autograd::variable_list;
 namespace compiled = torch::dynamo::autograd;
 
-// The opposite direction of a call, apart from its sizes. Unlike Arguments, it owns its arrays.
+// The transpose of a call, apart from its sizes. It outlives the call, so it owns its arrays.
 class Transpose {
  public:
   explicit Transpose(const Arguments& forward)
@@ -31,7 +31,7 @@ class Transpose {
   }
 
   void add_to_cache_key(compiled::CompiledNodeArgs& key) const {
-    // Unpacked, so that a rule which is missing here stops the build.
+    // A structured binding, so that a new member of Rules does not compile until it is added here.
     const auto& [filter, coordinates, antialias, cubic_a, border, arithmetic] = rules_;
     key.collect(c10::IntArrayRef(dims_));
     key.collect(c10::ArrayRef<double>(scale_));
@@ -65,7 +65,8 @@ class ResizeBackward : public torch::autograd::Node {
     key.collect(c10::SymIntArrayRef(size_));
   }
 
-  // Compiled autograd records a call to a function of the gradient and the sizes, which may vary.
+  // Compiled autograd traces the backward as a call to a function. The sizes are passed as
+  // arguments, because they may be symbolic.
   variable_list apply_with_saved(const variable_list& gradients,
                                  compiled::SwapSavedVariables& saved) override {
     const auto backward = [transpose = transpose_](const variable_list& gradients,
@@ -111,6 +112,7 @@ at::Tensor resize_autograd(c10::DispatchKeySet keys, const at::Tensor& input,
     torch::autograd::set_history(output, make_node(input, arguments));
   }
   if (const at::Tensor& tangent = input._fw_grad(/*level=*/0); tangent.defined()) {
+    // The fill is a constant, so its derivative is 0.
     Arguments linear_part = arguments;
     linear_part.fill = 0;
     output._set_fw_grad(resize(tangent, linear_part), /*level=*/0, /*is_inplace_op=*/false);

@@ -53,12 +53,13 @@ Changes describe_changes(const at::Tensor& input, const at::Tensor& output,
   return changes;
 }
 
-// Resizes to or from the part of the outputs that samples the input, in ascending order.
+// Fills the outputs whose samples lie outside the input, and resizes the rest. Kernels need
+// ascending samples, so a mirrored axis is resized the other way round and then flipped.
 void run_region(const at::Tensor& input, const at::Tensor& output, Changes changes,
                 const Arguments& arguments, RunPass* run) {
   const bool adjoint = arguments.adjoint;
   const auto fill = [&](const at::Tensor& part) {
-    // By a cast, so that a fill past a floating dtype's range is infinite, as any result is.
+    // Cast first, so that a fill too large for a floating dtype is infinite and not an error.
     part.fill_(at::scalar_tensor(adjoint ? 0 : arguments.fill, at::kDouble).to(part.scalar_type()));
   };
   at::Tensor inside = adjoint ? input : output;
@@ -66,7 +67,7 @@ void run_region(const at::Tensor& input, const at::Tensor& output, Changes chang
   for (size_t i = 0; i < changes.dims.size(); ++i) {
     Axis& axis = changes.axes[i];
     const int64_t dim = changes.dims[i];
-    // Only a region can put an output outside: a scale at odds with the size repeats the edge.
+    // Without a region, nothing is filled: samples that a scale puts outside repeat the edge.
     const auto listed = std::ranges::find_if(
         arguments.dims, [&](int64_t d) { return d == dim || d == dim - input.dim(); });
     if (arguments.region_of(listed - arguments.dims.begin()) == Region{}) continue;

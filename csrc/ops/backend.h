@@ -1,5 +1,5 @@
-// Makes both ops out of a device's two functions. Regions, fills, more than kMaxAxes axes and an
-// `out` that overlaps the input are dealt with here, once for every device.
+// Builds both ops for a device from two functions: one allocates, and one runs a pass. Regions,
+// fills, more than kMaxAxes axes and an `out` that overlaps the input are handled here.
 #pragma once
 
 #include <torch/library.h>
@@ -12,11 +12,13 @@ namespace interp_ext {
 // An uninitialised tensor with the dtype and device of `input`.
 using AllocateLike = at::Tensor(const at::Tensor& input, c10::IntArrayRef sizes, c10::MemoryFormat);
 
-// For checked arguments, and an output that shares no memory with the input.
+// Resizes `input` into `output`. The arguments must have been checked, and the two tensors must
+// share no memory.
 void run_passes(const at::Tensor& input, const at::Tensor& output, const Arguments& arguments,
                 RunPass* run);
 
-// Whether a device can be given the memory of both tensors as it is.
+// Whether a kernel can use both tensors' memory as it is: they do not overlap, and neither is
+// lazily conjugated or negated.
 bool can_write_directly(const at::Tensor& out, const at::Tensor& input);
 
 template <AllocateLike* allocate, RunPass* run>

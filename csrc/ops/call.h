@@ -1,5 +1,5 @@
-// How C++ calls the ops. This goes through the dispatcher and registers nothing, so the Python
-// binding compiles a copy of its own and need not link to the library.
+// How C++ calls the ops. These functions go through the dispatcher and register nothing, so the
+// Python binding can compile its own copy and need not link to the library.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -19,7 +19,7 @@ struct Arguments {
   Rules rules;
   bool adjoint;
   std::optional<c10::ArrayRef<double>> region;  // A start and an end for each of `dims`.
-  double fill = 0;                              // For samples outside the input. Not in `adjoint`.
+  double fill = 0;  // For samples outside the input. The adjoint ignores it.
 
   std::optional<double> scale_of(size_t i) const {
     return scale ? std::optional((*scale)[i]) : std::nullopt;
@@ -32,7 +32,7 @@ struct Arguments {
 Rules parse_rules(std::string_view filter, std::string_view coordinates, bool antialias,
                   double cubic_a, std::string_view border, std::string_view arithmetic);
 
-// Each calls its op through the dispatcher: from the top, or going on with `keys`.
+// Each calls its op through the dispatcher. With `keys`, it redispatches to those.
 at::Tensor resize(const at::Tensor& input, const Arguments& arguments,
                   std::optional<c10::DispatchKeySet> keys = std::nullopt);
 void resize_into(const at::Tensor& out, const at::Tensor& input, const Arguments& arguments,

@@ -40,7 +40,7 @@ void check_fill(at::ScalarType dtype, double fill) {
 }
 
 void check_region(const Rules& rules, Region region) {
-  // An antialiasing filter is as wide as the region, so this bounds the work too.
+  // An antialiasing filter widens with the region, so the lower limit also bounds the work.
   const double limit = rules.antialias ? 0x1p8 : 0x1p20;
   TORCH_CHECK_VALUE(std::abs(region.start) <= limit && std::abs(region.end) <= limit,
                     "region must hold fractions of the input's length, within +-", int(limit),
@@ -65,7 +65,7 @@ void check_axis(const Rules& rules, const c10::SymInt& in, const c10::SymInt& ou
   if (!scale || out.maybe_as_int() == 0) return;
   TORCH_CHECK(std::isfinite(*scale) && *scale > 0x1p-63 && *scale < 0x1p63,
               "scale must be a positive number between 2^-63 and 2^63, but got ", *scale);
-  // The filter is 1 / scale wide, so this bounds the work by the input's length.
+  // The filter is about 1 / scale wide, so this keeps it within a few times the input's length.
   const auto length = in.maybe_as_int();
   TORCH_CHECK(!rules.antialias || !length || *length * *scale >= 0.25, "scale ", *scale,
               " is too small to antialias an axis of length ", in);
@@ -104,8 +104,8 @@ c10::SymDimVector checked_sizes(const at::Tensor& input, const Arguments& argume
   return sizes;
 }
 
-// suggest_memory_format() takes `hwc.permute(2, 0, 1)[None]` for contiguous, by its batch stride.
-// From 2.16, torch's filters on uint8 ignore that stride and keep such an image channels-last.
+// suggest_memory_format() calls `hwc.permute(2, 0, 1)[None]` contiguous, because of its batch
+// stride. From 2.16, torch's uint8 filters ignore that stride and keep such an image channels-last.
 bool is_lone_interleaved_byte_image(const at::Tensor& input, const Rules& rules) {
   if (std::pair(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR) < std::pair(2, 16)) return false;
   if (input.scalar_type() != at::kByte || input.dim() != 4) return false;
@@ -158,7 +158,8 @@ at::Tensor checked_output(const at::Tensor& input, const Arguments& arguments, A
   const bool pools = arguments.rules.filter == Filter::pool &&
                      arguments.rules.arithmetic == Arithmetic::torch && !arguments.adjoint;
   if (pools && input.dim() == 5) return allocate(sizes, c10::MemoryFormat::Contiguous);
-  // A gradient's layout is free, and keeping it saves a transposition.
+  // A 3-D tensor with its channels innermost keeps that layout: in pooling because torch does so,
+  // and in a gradient, which may have any layout, because it saves a transposition.
   if (input.dim() == 3 && (pools || (arguments.adjoint && !input.is_contiguous_or_false())) &&
       input.unsqueeze(2).suggest_memory_format() == c10::MemoryFormat::ChannelsLast) {
     std::swap(sizes[1], sizes[2]);

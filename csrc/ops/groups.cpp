@@ -6,7 +6,7 @@
 namespace interp_ext {
 namespace {
 
-// Narrow data is converted to the type of the sums in pieces of about this many elements.
+// Data narrower than the sums is converted in pieces of about this many elements, to save memory.
 constexpr int64_t kPieceElements = 1 << 18;
 
 // Indices into a pass's changes.
@@ -42,7 +42,7 @@ std::pair<size_t, size_t> choose_outer_groups(const Pass& pass, Group order, boo
     for (size_t last = std::min<size_t>(kMaxAxes, order.size() - first); last > 0; --last) {
       double elements = elements_after(first);
       if (first + last < order.size()) elements += elements_after(order.size() - last);
-      if (converts) {  // A piece that is converted holds its group's axes whole.
+      if (converts) {  // A converted piece cannot be cut along its group's axes.
         elements += std::max({volume(pass, pass.source, order.first(first)),
                               volume(pass, pass.target, order.last(last)), double(kPieceElements)});
       }

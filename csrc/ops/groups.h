@@ -1,4 +1,5 @@
-// Resizes more axes than a device takes at once, in groups, and rounds only at the end.
+// Resizes more than kMaxAxes axes, a group of them at a time. Intermediates keep the type of the
+// sums, so the result is rounded to its dtype only once.
 #pragma once
 
 #include "ops/pass.h"

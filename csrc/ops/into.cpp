@@ -1,4 +1,4 @@
-// What resize_into does about autograd: like torch's own `out=`, it has no gradient.
+// resize_into's autograd kernels. Like torch's own `out=`, it has no gradient.
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/library.h>
 
@@ -17,7 +17,7 @@ void refuse_gradients(c10::DispatchKeySet keys, const at::Tensor& out, const at:
   resize_into(out, input, arguments, keys & c10::after_autograd_keyset);
 }
 
-// So that a backward pass which saved `out` sees that it has changed.
+// Bumps `out`'s version, so that a backward pass which saved it sees that it has changed.
 void count_write(c10::DispatchKeySet keys, const at::Tensor& out, const at::Tensor& input,
                  const Arguments& arguments) {
   torch::autograd::impl::bump_version(out);
@@ -35,7 +35,8 @@ TORCH_LIBRARY_IMPL(interp_ext, ADInplaceOrView, library) {
   library.impl("resize_into", TORCH_FN(with_into_schema<count_write>));
 }
 
-// The kernels see to lazy conjugates and negations: torch's fallback needs an op with a result.
+// torch's fallback for lazy conjugates and negations needs an op that returns a result. It is
+// skipped, and Backend::resize_into handles such tensors itself.
 TORCH_LIBRARY_IMPL(interp_ext, Conjugate, library) {
   library.impl("resize_into", torch::CppFunction::makeFallthrough());
 }

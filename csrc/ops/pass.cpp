@@ -7,7 +7,8 @@
 namespace interp_ext {
 namespace {
 
-// The gradient of complex numbers is that of their parts, which are one more dimension.
+// A complex gradient is summed as real numbers, with the real and imaginary parts as one more
+// dimension of length 2.
 bool splits_complex(const Pass& pass) { return pass.adjoint && pass.source.is_complex(); }
 
 Scalar scalar_in(const Pass& pass) {

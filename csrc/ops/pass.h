@@ -26,7 +26,8 @@ using RunPass = void(const Pass&);
 
 Problem describe_problem(const Pass& pass);
 
-// Indices into the changes, in the order that keeps what lies between them smallest.
+// Indices into the changes, from the axis that shrinks most to the one that grows most. That order
+// keeps the intermediates smallest.
 c10::DimVector shrinking_first(const Pass& pass);
 
 Summation choose_summation(const Pass& pass);
@@ -34,7 +35,7 @@ Summation choose_summation(const Pass& pass);
 // torch can't flip or index every dtype. Those are viewed as integers of their size.
 at::Tensor as_movable(const at::Tensor& tensor);
 
-// The dtype that sums of the pass's data are kept in between steps.
+// The dtype in which sums are kept between one axis, or group of axes, and the next.
 at::ScalarType sum_dtype(const Pass& pass, Summation summation);
 
 // Rounds `sums`, which it may overwrite, to the target's dtype.

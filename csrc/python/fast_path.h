@@ -1,6 +1,6 @@
-// Reads the plainest calls of `interpolate` straight from their Python objects: a dense tensor,
-// ints or floats, and a known mode. Python would take as long over them as torch takes for a whole
-// tiny call. Anything else, and so every fault in the arguments, is left to functional.py.
+// Parses common calls of `interpolate` in C++. A call is "plain" if it has a dense tensor, ints or
+// floats, and a known mode. Parsing in Python would take as long as torch takes for a whole tiny
+// call. Anything unusual or invalid falls back to functional.py, which raises the errors.
 #pragma once
 
 #include <ATen/PythonTorchFunctionTLS.h>
@@ -15,7 +15,7 @@
 
 namespace interp_ext {
 
-// What functional.py makes of one valid choice of `interpolate`'s options.
+// One valid combination of `interpolate`'s options, with the rules that functional.py gives it.
 struct Mode {
   std::string name;
   int64_t axes;
@@ -106,7 +106,7 @@ class PlainCall {
     return true;
   }
 
-  // Or 0.
+  // Returns 0 for anything but a positive int that fits in int64.
   static int64_t positive_int(PyObject* value) {
     int overflow;
     return PyLong_CheckExact(value) ? std::max(0ll, PyLong_AsLongLongAndOverflow(value, &overflow))

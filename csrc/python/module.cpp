@@ -10,7 +10,7 @@
 namespace interp_ext {
 namespace {
 
-// Handing the GIL over and back would cost a small call more than its work.
+// Releasing and retaking the GIL would cost a tiny call more than its work.
 bool is_tiny(const at::Tensor& input, const Arguments& arguments) {
   constexpr double kElements = 1 << 14;
   if (input.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) return true;
@@ -44,7 +44,7 @@ std::optional<c10::ArrayRef<double>> read_floats(const std::optional<py::list>& 
   return to;
 }
 
-// `Out` is nothing for `resize`, and a tensor for `resize_into`.
+// `Out` is empty for `resize`, and one tensor for `resize_into`.
 template <class... Out>
 struct Eager {
   static auto call(const Out&... out, const at::Tensor& input, const py::tuple& dims,
@@ -101,7 +101,8 @@ void add_plain_mode(std::string name, int64_t axes, py::handle align_corners, py
                          std::apply(parse_rules, rules)});
 }
 
-// Returns None unless the call is plain. Not through pybind11, which would add a tenth to its time.
+// Returns None unless the call is plain. It bypasses pybind11, which would add a tenth to the time
+// of a tiny call.
 PyObject* interpolate_if_plain(PyObject*, PyObject* const* values, Py_ssize_t count) {
   HANDLE_TH_ERRORS
   TORCH_INTERNAL_ASSERT(count == PlainCall::kParameters);

@@ -23,8 +23,7 @@ constexpr int64_t kShortestWholeLine = 12, kShortestInFewLines = 32, kShortestIn
 constexpr int64_t kShortestInterleaved = 128;
 
 // The call, described as a pooling from `input` to `output`. If it `spreads`, data flows the other
-// way, and each output is written over its window. Repeating one value is spreading without
-// dividing.
+// way, and each output is written over its window. Repeating a value spreads without dividing.
 struct MeanPool {
   void *input, *output;
   bool spreads, divides;

@@ -15,8 +15,7 @@ struct RowChoice {
   bool is_horizontal() const { return kernel != RowKernel::vertical; }
 };
 
-// Uses only cost estimates and builds no step, so it is cheap enough for tables that may not be
-// used.
+// Only estimates, and builds no step, so it is cheap enough for tables that may not be used.
 RowChoice estimate_row_kernel(const Table& table, const RowFormat& format);
 
 struct RowStep {

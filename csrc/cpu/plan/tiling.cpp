@@ -216,8 +216,7 @@ class Tiler {
   const Stage& first_;
   std::array<int64_t, kSlots> extent_;  // The tile's length in each slot of the target.
   // For each resized slot, the stage that resizes it, and the cost of the stages before that. A
-  // stage that resizes several slots at once is alone in its chain, so the initial zeros are right
-  // for it.
+  // stage that resizes several slots at once is alone in its chain, so the initial zeros suit it.
   std::array<int, kSlots> stage_of_{};
   std::array<double, kSlots> cycles_before_{};
   double cycles_ = 0;

@@ -21,8 +21,7 @@ INTERP_INLINE Sum sum_of_lanes(Vec<Sum> vector) {
   return lanes[0];
 }
 
-// Sums short blocks in `Sum`, which is fast, and adds those up in double, so the total does not
-// drift.
+// Sums short blocks in `Sum`, which is fast, and adds those up in double, which does not drift.
 template <class Sum, class T>
 INTERP_INLINE double sum_of(const T* line, Span span) {
   constexpr int kLanes = Vec<Sum>::size(), kChains = 4, kBlock = 32 * kChains * kLanes;
@@ -42,8 +41,7 @@ INTERP_INLINE double sum_of(const T* line, Span span) {
 }
 
 // The same for interleaved channels: adds each channel's sum over the pixels `span` to `totals`.
-// The memory is cut into rows that hold whole pixels and fill vectors, and these are added in
-// batches.
+// The memory is cut into rows of whole pixels that fill vectors, which are added in batches.
 template <class Sum, class T>
 void add_pixels(const T* line, Span span, int64_t channels, double* totals) {
   constexpr int64_t kLanes = Vec<Sum>::size(), kRowsAtOnce = 8, kBatch = 16 * kRowsAtOnce;

@@ -10,7 +10,7 @@ namespace interp_ext::cpu {
 struct RowFormat {
   int64_t channels;
   double rows;  // How many rows a step can count on getting in one call.
-  Scalar sum;  // The type of the sums: uint8 for fixed point.
+  Scalar sum;   // The type of the sums: uint8 for fixed point.
   SumOrder order;
 };
 

@@ -187,8 +187,7 @@ class IndexSelect : public Step {
 
 // Makes each vector of a target row from one or two consecutive vectors of the source. Pixels made
 // of whole dwords take one permutation. Other pixels take rounds, because a byte shuffle cannot
-// leave its 16 bytes: a permutation brings four dwords to each 16, and a shuffle picks bytes from
-// them.
+// leave its 16 bytes: a permutation brings four dwords to each 16, and a shuffle picks from them.
 class ShufflingIndexSelect final : public IndexSelect {
  public:
   ShufflingIndexSelect(SlotIndices indices, const PixelRow& row)

@@ -25,7 +25,8 @@ void run(const Pass& pass) {
   int multiprocessors = 0;
   C10_CUDA_CHECK(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
 
-  // Freed while the kernels may still run: the allocator reuses it only later on the same stream.
+  // This is freed while the kernels may still be running. That is safe, because the allocator hands
+  // it out again only to later work on the same stream.
   c10::SmallVector<c10::DataPtr, 4> workspace;
   const auto reserve = [&](int64_t bytes) {
     workspace.push_back(c10::cuda::CUDACachingAllocator::get()->allocate(bytes));

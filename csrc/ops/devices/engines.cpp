@@ -33,7 +33,7 @@ class Choice {
  public:
   Choice() { load(allowed_instruction_sets().front()); }
 
-  // A failure waits for the first call: an exception while the library loads would end the process.
+  // A failure is reported by the first call, as throwing while a library loads ends the process.
   void load(const char* instruction_set) {
     const std::string path = folder_ + "libinterp_ext_cpu_" + instruction_set + ".so";
     void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -77,7 +77,7 @@ INTERP_EXPORT const char* interp_ext_instruction_set(size_t rank) {
   return rank < allowed.size() ? allowed[rank] : nullptr;
 }
 
-// The next two are for tests and tuning, while no other thread resizes.
+// The next two are for tests and tuning. No other thread may be resizing at the time.
 
 INTERP_EXPORT void interp_ext_use_instruction_set(const char* name) { choice.load(name); }
 

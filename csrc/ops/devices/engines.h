@@ -1,5 +1,4 @@
-// Chooses the CPU engine for the best instruction set that torch allows, when the library is
-// loaded.
+// When the library is loaded, loads the CPU engine for the best instruction set that torch allows.
 #pragma once
 
 #include "cpu/engine.h"

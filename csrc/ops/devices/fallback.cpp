@@ -16,14 +16,14 @@
 namespace interp_ext {
 namespace {
 
-// Some rows of a sparse matrix: target `targets[t]` is the sum over k of
-// weights[t, k] * source[indices[t, k]]. Short rows end in zeros.
+// Some rows of a sparse matrix: target `targets[t]` is the sum over k of weights[t, k] *
+// source[indices[t, k]]. Short rows are padded with zeros.
 struct Rows {
   at::Tensor targets, indices, weights;
 };
 
-// Rows are grouped by length, within a factor of two. With one width for all, a single long row
-// would make the matrix as large as a dense one.
+// Rows are grouped by length, within a factor of two. If all were padded to the longest, a single
+// long row would make the matrix as large as a dense one.
 using Matrix = std::vector<Rows>;
 
 Table whole_table(const Axis& axis, bool adjoint) {
@@ -63,7 +63,7 @@ at::Tensor multiply(const Rows& rows, const at::Tensor& source, int64_t dim) {
   const at::ScalarType real = c10::toRealValueType(source.scalar_type());
   const at::Tensor indices = rows.indices.to(source.device());
   const at::Tensor weights = rows.weights.to(real).to(source.device());
-  // As many taps at once as keep the gathered values about as large as the source.
+  // Takes several taps at once, as long as the gathered values stay about as large as the source.
   const int64_t batch = std::max<int64_t>(1, source.size(dim) / targets);
   at::Tensor sums;
   for (int64_t first = 0; first < width; first += batch) {
@@ -74,7 +74,7 @@ at::Tensor multiply(const Rows& rows, const at::Tensor& source, int64_t dim) {
     const at::Tensor factors = weights.narrow(1, first, count).reshape(shape);
     at::Tensor terms = source.index_select(dim, indices.narrow(1, first, count).flatten())
                            .unflatten(dim, {targets, count});
-    // Zero times a NaN would spread it beyond its window.
+    // A NaN times a weight of 0 must give 0, or it would reach targets that do not read it.
     terms.mul_(factors).masked_fill_(factors.eq(0), 0);
     terms = count == 1 ? terms.squeeze(dim + 1) : terms.sum(dim + 1, false, terms.scalar_type());
     sums = sums.defined() ? sums.add_(terms) : terms;

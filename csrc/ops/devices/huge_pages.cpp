@@ -16,16 +16,16 @@ namespace interp_ext {
 namespace {
 
 constexpr size_t kHugePage = 2 << 20;
-// From here glibc would map each block anew, with small pages at both ends.
+// From kOwnMapping up, glibc would also map each block anew, but with small pages at both ends.
 constexpr size_t kOwnMapping = 32 << 20, kLargestSpare = 256 << 20;
-// glibc holds on to as much freed memory itself.
+// This much of the spare block stays resident. glibc itself keeps as much freed memory.
 constexpr size_t kHeldBytes = 64 << 20;
 
 uintptr_t next_huge_page(uintptr_t n) { return (n + kHugePage - 1) & -kHugePage; }
 
 std::atomic<int64_t> forks;
 
-// Stands just before the data of a block that has a mapping of its own.
+// The header that lies just before the data of a block with its own mapping.
 struct Mapping {
   void* start;
   size_t data_bytes;
@@ -48,10 +48,11 @@ void unmap(void* data) {
   if (data) munmap(Mapping::of(data).start, Mapping::of(data).data_bytes + kHugePage);
 }
 
-// The last such block that was freed, kept for the next. Fresh huge pages must be zeroed, and a
-// virtual machine that hands free memory back to its host takes twenty times as long over them.
-// Past kHeldBytes the pages are marked as free, so the system takes them back when it needs them.
-// Marking a page interrupts every thread, which costs a tenth of writing it.
+// The last such block that was freed, kept for the next output. New huge pages must be zeroed, and
+// that is twenty times as slow in a virtual machine that returns free memory to its host.
+//
+// Pages past kHeldBytes are marked MADV_FREE, so the system can take them back. The others are not,
+// because marking a page interrupts every thread and costs a tenth as much as writing it.
 std::atomic<void*> spare;
 
 void* acquire(size_t bytes) {

@@ -12,8 +12,8 @@ namespace interp_ext {
 namespace {
 
 // at::parallel_for is a template, so it would bind to our compiler's OpenMP runtime, which need not
-// be torch's. torch_parallel_for is the same loop compiled inside torch. It would turn an exception
-// into a bare error code, so the first one is carried past it.
+// be torch's. torch_parallel_for is the same loop compiled inside torch. It turns an exception into
+// a bare error code, so the first exception is saved here and thrown again afterwards.
 void share(int64_t items, cpu::Threads::Work work) {
   struct Job {
     cpu::Threads::Work work;
@@ -34,8 +34,8 @@ void share(int64_t items, cpu::Threads::Work work) {
 }
 
 // A forked child inherits OpenMP's record of its worker threads but not the threads, and would wait
-// for them forever. We start them on calls where torch stays serial, so they are ended before every
-// fork. Parent and child each start new ones when they need them.
+// for them forever. This library starts them even on calls that torch runs serially, so it ends
+// them before every fork. Parent and child each start new ones when they need them.
 void end_openmp_threads() {
   constexpr int kPauseSoft = 1;  // omp_pause_soft, which keeps the thread count.
   if (void* pause = dlsym(RTLD_DEFAULT, "omp_pause_resource_all")) {

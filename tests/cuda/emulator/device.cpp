@@ -1,4 +1,5 @@
-// Built without instrumentation: the sanitizers don't know that it changes stacks.
+// The emulated device's scheduler. It is built without instrumentation, because the sanitizers do
+// not know that it switches stacks.
 #include "device.h"
 
 #include <cuda_runtime.h>
@@ -32,7 +33,7 @@ namespace {
 
 using interp_ext::cuda::block_memory;
 
-// swapcontext makes a system call, so it only starts a fiber. These switch between them.
+// swapcontext makes a system call, so contexts only start fibers. These jumps switch between them.
 using Jump = void* [5];
 
 [[gnu::noinline]] void jump_to(Jump to) { __builtin_longjmp(to, 1); }
@@ -43,7 +44,7 @@ using Jump = void* [5];
 
 struct Fiber {
   Jump resume;
-  // A lane may offer its next value before the others have read its last.
+  // Two, because a lane may offer its next value before the others have read its last.
   uint64_t offers[2];
   int exchanges;
 };
@@ -55,7 +56,7 @@ Jump scheduler;
 const std::function<void()>* running_kernel;
 unsigned block_threads, finished_threads;
 const char* barrier_place;
-// The last of `ready` runs next, so a warp runs on through its shuffles ahead of the others.
+// `ready` is a stack, so one warp gets through all its shuffles while the others are still behind.
 std::vector<unsigned> ready, at_barrier, at_exchange[kMaxThreads / kWarp];
 
 void yield() { switch_fiber(fibers[thread_index.x].resume, scheduler); }

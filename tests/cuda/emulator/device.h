@@ -11,21 +11,22 @@
 namespace emulator {
 
 constexpr int kWarp = 32;
-// All ones is a NaN in every floating type, and an index out of every range.
+// Fills memory that must be written before it is read. All ones is a NaN in every floating type,
+// and an index out of every range.
 constexpr int kPoison = 0xff;
 
 struct Index {
   unsigned x;
 };
 
-// Planted in the real kernels, to show that the tests would notice.
+// Faults that a test can inject into the real kernels, to show that the tests would notice them.
 struct Faults {
   std::string skipped_barrier;
   int extra_shared_bytes = 0, workspace_shift = 0;
 };
 extern Faults faults;
 
-// Of the thread that is running.
+// CUDA's threadIdx, blockIdx and gridDim, for the thread that is running.
 extern Index thread_index, block_index, grid_size;
 
 // False, with nothing run, if the launch is beyond what a device accepts. Each launch takes its
@@ -33,13 +34,13 @@ extern Index thread_index, block_index, grid_size;
 bool run_grid(unsigned blocks, unsigned threads, size_t shared_bytes,
               const std::function<void()>& kernel);
 
-// Every thread of the block must come to the same `place`, a string literal.
+// __syncthreads. Every thread of the block must reach the same `place`, a string literal.
 void sync_block(const char* place);
 
-// Offers `value` to the warp, all of which must come, and returns what `lane` offered.
+// A warp shuffle: offers `value`, waits for the whole warp, and returns what `lane` offered.
 uint64_t exchange(uint64_t value, int lane);
 
-// Told of every launch, to record which variants of the kernels were reached.
+// Called at every launch, to record which variants of the kernels were reached.
 void observe_launch(void* kernel, const std::type_info& plan_type, const void* plan);
 
 bool is_shared(const void* address);

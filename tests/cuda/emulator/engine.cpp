@@ -1,5 +1,5 @@
-// The CUDA backend as one more engine for CPU tensors, so that the tests of values run on it as
-// they are. tests/support/emulation.py calls the functions at the end.
+// Wraps the CUDA kernels as one more engine for CPU tensors, so that the tests of values run on
+// them unchanged. tests/support/emulation.py calls the functions at the end.
 #include "cpu/engine.h"
 
 #include <dlfcn.h>

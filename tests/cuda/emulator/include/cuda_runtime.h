@@ -1,4 +1,4 @@
-// What the kernels use of CUDA, on the emulated device. They compile against it unchanged.
+// The parts of CUDA that the kernels use, emulated. The kernels compile against this unchanged.
 #pragma once
 
 #include <algorithm>
@@ -32,7 +32,8 @@ struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
 
-// Of ints only: CUDA compares an int with an unsigned as unsigned.
+// Only for two ints, so that a mixed call does not compile. CUDA would compare an int with an
+// unsigned as unsigned.
 int min(std::same_as<int> auto a, std::same_as<int> auto b) { return std::min(a, b); }
 int max(std::same_as<int> auto a, std::same_as<int> auto b) { return std::max(a, b); }
 
