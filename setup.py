@@ -55,8 +55,7 @@ def files(pattern: str) -> list[str]:
 def extension(name: str, sources: list[str], flags: list[str]) -> Extension:
     from torch.utils.cpp_extension import CppExtension
 
-    sanitizes = os.environ.get("INTERP_EXT_SANITIZE") and is_plain_library(name)
-    checks = SANITIZE + ["--coverage"] * ("_cpu_" in name) if sanitizes else []
+    checks = sanitizer_flags(name) if os.environ.get("INTERP_EXT_SANITIZE") else []
     built: Extension = CppExtension(
         f"interp_ext.{name}",
         sources,
@@ -67,6 +66,14 @@ def extension(name: str, sources: list[str], flags: list[str]) -> Extension:
     if is_plain_library(name):
         built.libraries.remove("torch_python")
     return built
+
+
+def sanitizer_flags(name: str) -> list[str]:
+    if "_cpu_" not in name:
+        return SANITIZE if is_plain_library(name) else []
+    # Checking scopes doubles an engine's compile time. AVX2's has all of the shared and x86 code.
+    scopes = [] if name.endswith("avx2") else ["-fno-sanitize-address-use-after-scope"]
+    return [*SANITIZE, *scopes, "--coverage"]
 
 
 def is_plain_library(name: str) -> bool:

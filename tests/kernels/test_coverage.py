@@ -6,11 +6,14 @@
 import collections
 import functools
 import json
+import linecache
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 
 from interp_ext import _native
 
@@ -20,38 +23,39 @@ CSRC = Path(__file__).parents[2] / "csrc"
 pytestmark = pytest.mark.skipif(not BUILD, reason="needs `make sanitize`")
 
 
+# gcov also counts the code that runs destructors after an exception, and puts it on such lines.
+# "Unused" marks a stand-in for a kernel that the instruction set lacks.
+NO_STATEMENT = re.compile(r"\s*(\}\)?;?|class .*|.*= default;|.*// Unused\.)")
+
+
 @functools.cache
 def line_counts(engine):
     """{(file, line): how often it ran}, summed over a template's instances."""
-    objects = sorted(Path(BUILD).glob(f"**/interp_ext.libinterp_ext_cpu_{engine}-*/**/*.gcno"))
-    sources = [
-        path
-        for path in objects
-        if (CSRC / str(path).rpartition("/csrc/")[2]).with_suffix(".cpp").exists()
-    ]
-    reports = subprocess.check_output(["gcov", "--json-format", "--stdout", *sources], text=True)
-    counts = collections.Counter()
+    (folder,) = Path(BUILD).glob(f"*/interp_ext.libinterp_ext_cpu_{engine}-{torch.__version__}")
+    sources = [*CSRC.glob("core/*.cpp"), *CSRC.glob("cpu/**/*.cpp")]
+    objects = [folder / source.relative_to(CSRC.parent).with_suffix(".o") for source in sources]
+    reports = subprocess.check_output(["gcov", "--json-format", "--stdout", *objects], text=True)
+    counts = collections.defaultdict(int)
     for report in map(json.loads, reports.splitlines()):
         for file in report["files"]:
-            folder, _, name = file["file"].rpartition("/csrc/")
-            if folder == str(CSRC.parent) and name.startswith(("cpu/", "core/table")):
-                counts.update({(name, line["line_number"]): 0 for line in file["lines"]})
-                for line in file["lines"]:
+            name = os.path.relpath(file["file"], CSRC)
+            for line in file["lines"] if name.startswith(("cpu/", "core/table")) else ():
+                text = linecache.getline(file["file"], line["line_number"]).rstrip()
+                if not NO_STATEMENT.fullmatch(text):
                     counts[name, line["line_number"]] += line["count"]
     return counts
 
 
 def test_every_line_has_run():
-    # Not AVX-512 alone, where there is another: the result must not depend on having that CPU.
+    # AVX-512 counts only for lines of its own, so that the result is the same without such a CPU.
     counts = {}
     for engine in reversed(_native.instruction_sets()):
         for line, count in line_counts(engine).items():
             if engine != "avx512" or line not in counts:
                 counts[line] = counts.get(line, 0) + count
     assert len(counts) > 1000
-    assert [
-        f"{name}:{number}" for (name, number), count in sorted(counts.items()) if not count
-    ] == []
+    missed = [f"{name}:{number}" for (name, number), count in sorted(counts.items()) if not count]
+    assert not missed, ", ".join(missed)
 
 
 @pytest.mark.parametrize("engine", _native.instruction_sets())

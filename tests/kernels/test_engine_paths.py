@@ -66,3 +66,19 @@ def test_nearest_keeps_the_payload_of_a_nan(shape, layout, dtype, bits):
     results = on_each_instruction_set("cpu", lambda: interpolate(integers.view(dtype), (19, 41)))
     for actual in results.values():
         assert_same_bits(actual.view(bits), expected)
+
+
+def test_a_sparse_gradient_leaves_the_gaps_of_a_strided_target_alone():
+    gradient = random_tensor((3, 5))
+    expected = torch.full((3, 60, 2), 7.0)
+    expected[..., 0] = 0
+    expected[:, ::12, 0] = gradient
+
+    def write():
+        target = torch.full((3, 60, 2), 7.0)
+        rules = {"filter": "nearest_floor", "coordinates": "asymmetric", "adjoint": True}
+        torch.ops.interp_ext.resize_into(target[..., 0], gradient, [1], [60], **rules)
+        return target
+
+    for actual in on_each_instruction_set("cpu", write).values():
+        assert_same_bits(actual, expected)

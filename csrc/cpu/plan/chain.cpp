@@ -25,13 +25,13 @@ class ChainBuilder {
       if (!slots[s].resized()) continue;
       chain_.row_slot = s;
       ++axes_;
-      chain_.skips |= std::ssize(slots[s].table.weights) < lengths_[s] * 0.8;
+      chain_.skips_sources |= std::ssize(slots[s].table.weights) < lengths_[s] * 0.8;
     }
     const Volumes volumes = volumes_of(problem);
     chain_.traffic = (volumes.source + volumes.target) * element_size_;
     chain_.growth = volumes.target / volumes.source;
     channels_ = product(lengths_, chain_.row_slot + 1);
-    chain_.transposes = slots[kSlots - 1].source_stride > kCacheLine / 2;
+    chain_.source_is_transposed = slots[kSlots - 1].source_stride > kCacheLine / 2;
   }
 
   // The chain for Method::copy, which is a single index_select.

@@ -28,11 +28,11 @@ struct Chain {
   // Not 0 if a step treats a row as one piece of memory. Tiles must then keep its pixels whole, and
   // start at a multiple of this many pixels.
   int row_granule = 0;
-  bool transposes = false;  // The source is strided along the innermost slot.
-  double traffic = 0;       // The bytes of the whole source and target.
-  double growth = 1;        // The target's size divided by the source's.
+  bool source_is_transposed = false;  // The source is strided along the innermost slot.
+  double traffic = 0;                 // The bytes of the whole source and target.
+  double growth = 1;                  // The target's size divided by the source's.
   bool fixed_point = false;
-  bool skips = false;                 // Some filter leaves over a fifth of its sources unread.
+  bool skips_sources = false;         // Some filter leaves over a fifth of its sources unread.
   int64_t scratch_budget = 32 << 10;  // The bytes that a tile's intermediates should fit in.
 };
 

@@ -111,7 +111,7 @@ class Runner {
       }
       return;
     }
-    const bool fetches_source = !chain_.skips && !chain_.stages.front().streams;
+    const bool fetches_source = !chain_.skips_sources && !chain_.stages.front().streams;
     Tile second(job_, range.first + 1);
     int64_t work = 0;  // What the previous tile counted, which sets the pace of prefetching.
     Tile *tile = &first, *next = &second;

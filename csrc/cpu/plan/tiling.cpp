@@ -43,7 +43,7 @@ class Tiler {
     choose_granules();
     tiling_.prefetches = prefetching_pays();
     shrink_to(chain_.scratch_budget, kStrict);
-    if (tiling_.prefetches && chain_.growth < 0.5 && !chain_.skips) try_a_few_rows();
+    if (tiling_.prefetches && chain_.growth < 0.5 && !chain_.skips_sources) try_a_few_rows();
     // vertical_streaming writes so much less than it reads that its output may spill from the
     // core's own cache.
     shrink_to(first_.streams ? 2 * kLevel2Bytes : kLevel2Bytes / 2, kLoose);
@@ -91,7 +91,7 @@ class Tiler {
   // The cache that a tile needs: its largest intermediate. The source and the target only pass
   // through the cache, so they count for less.
   double footprint() const {
-    double bytes = target_bytes(0) / (chain_.transposes ? 1 : 4);
+    double bytes = target_bytes(0) / (chain_.source_is_transposed ? 1 : 4);
     bool first = true;
     for (const Stage& stage : chain_.stages) {
       if (stage.slot < 0) continue;
@@ -133,8 +133,8 @@ class Tiler {
     for (const Stage& stage : chain_.stages) {
       if (stage.slot >= 0) range = std::max(range, bytes_read(stage, s + 1) * ratio(s));
     }
-    const double least = range_bytes / (chain_.transposes ? 16 : 1) / range;
-    if (s == kSlots - 1 && !chain_.transposes) return least;
+    const double least = range_bytes / (chain_.source_is_transposed ? 16 : 1) / range;
+    if (s == kSlots - 1 && !chain_.source_is_transposed) return least;
     // Where source and target are dense along different slots, both need a few whole cache lines.
     const auto filling_lines = [&](int64_t stride) {
       return stride ? std::min(range_bytes, 4.0 * kCacheLine) / stride : 1;

@@ -174,7 +174,7 @@ StepPointer make_vertical_streaming(const Table& table, int slot, Scalar from, S
 
 bool streaming_pays(const Table&, int64_t, Scalar) { return false; }
 
-StepPointer make_vertical_streaming(const Table&, int, Scalar, Scalar) { return nullptr; }
+StepPointer make_vertical_streaming(const Table&, int, Scalar, Scalar) { return {}; }  // Unused.
 
 #endif
 
