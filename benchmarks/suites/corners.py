@@ -45,6 +45,7 @@ def benchmarks(settings: Settings) -> Iterator[Case]:
     yield case("long_signal_down", (1, 1, 4_800_000), (48_000,), "area")
     yield case("mean_of_a_line", (1, 1, 4_800_000), (1,), "area")
     yield case("mean_of_7x7", (16, 512, 7, 7), (1, 1), "area")
+    yield case("mean_interleaved", (8, 256, 56, 56), (1, 1), "area", layout="channels_last")
     for dtype in ("float32", "float64"):
         name = f"{dtype}_transposed_signal"
         yield case(name, (8, 19, 718), (1252,), "nearest", dtype=dtype, layout="transposed")

@@ -276,12 +276,6 @@ Kernel* choose_kernel(const Problem& problem) {
 
 }  // namespace
 
-bool plan_can_pay(const Problem& problem) {
-  const Axis& axis = problem.axes[0];
-  // With more than two sources for each target, a plan would not vectorise either.
-  return !(problem.adjoint && is_nearest(axis.filter) && axis.step < 0.5);
-}
-
 bool has_few_lines(const Problem& problem) {
   if (problem.axis_count != 1) return false;
   double lines = 1;

@@ -11,9 +11,6 @@ constexpr int kFewLines = 8;
 
 bool has_few_lines(const Problem& problem);
 
-// Whether a plan would be faster than this kernel, for a shape that is resized repeatedly.
-bool plan_can_pay(const Problem& problem);
-
 // Adds each target's taps one at a time, in order. A plan with SumOrder::by_tap gives the same
 // bits.
 void resize_few_lines(const Problem& problem, const Threads& threads);
