@@ -1,7 +1,7 @@
 # The CUDA targets of the Makefile. docs/cuda.md says what each proves.
 
 EMULATOR := build/emulator/libemulator.so
-EMULATOR_SOURCES := $(wildcard csrc/cuda/*.cu csrc/cuda/*.cpp tests/cuda/emulator/*.cpp)
+EMULATOR_SOURCES := $(shell find csrc/cuda tests/cuda/emulator -name '*.cu' -o -name '*.cpp')
 EMULATOR_OBJECTS := $(EMULATOR_SOURCES:%=build/emulator/%.o)
 EMULATOR_SANITIZE := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 TORCH_FOLDER = $(shell $(PYTHON) -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')

@@ -95,7 +95,12 @@ def add_cuda(ops: Extension, binding: Extension) -> dict[str, object]:
         print(f"interp_ext: building for the CPU only: {reason}.", file=sys.stderr)
         return {"CUDA_ARCHITECTURES": (), "NO_CUDA_REASON": str(reason)}
     cpp_extension.CUDA_HOME = str(toolkit.root)
-    ops.sources = [*ops.sources, *files("cuda/*.cu"), *files("cuda/*.cpp"), *files(CUDA_BINDING)]
+    ops.sources = [
+        *ops.sources,
+        *files("cuda/**/*.cu"),
+        *files("cuda/**/*.cpp"),
+        *files(CUDA_BINDING),
+    ]
     binding.define_macros.append(("INTERP_EXT_CUDA", None))
     ops.include_dirs += toolkit.include_dirs
     ops.extra_compile_args["nvcc"] = toolkit.nvcc_flags

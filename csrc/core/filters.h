@@ -1,4 +1,4 @@
-// The filter kernels, as functions of the distance from the sample point.
+// The filters, as functions of the distance from the sample point.
 #pragma once
 
 #include <cmath>

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not emulation.LIBRARY, reason="needs `make emula
 ROOT = Path(__file__).parents[2]
 BARRIERS = [
     f"{path.relative_to(ROOT)}:{number}"
-    for path in sorted(ROOT.glob("csrc/cuda/*.cu*"))
+    for path in sorted(ROOT.glob("csrc/cuda/**/*.cu*"))
     for number, line in enumerate(path.read_text().splitlines(), 1)
     if "__syncthreads" in line
 ]

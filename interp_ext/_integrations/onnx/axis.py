@@ -18,6 +18,7 @@ from interp_ext._integrations.onnx.graph import (
 )
 
 WHOLE = (0.0, 1.0)
+RADII = {"linear": 1, "cubic": 2, "lanczos": 3}
 # The lengths up to which the kernels use float32 for an index, a fraction, and a byte's floor.
 FLOAT32_INDICES = 2**22
 FLOAT32_FRACTIONS = 2**14
@@ -39,13 +40,13 @@ class Rules:
         return self.filter.startswith("nearest")
 
     @property
-    def is_kernel(self) -> bool:
+    def has_radius(self) -> bool:
         """Whether a weight is a function of the distance from the sample."""
-        return self.filter in ("linear", "cubic", "lanczos")
+        return self.filter in RADII
 
     @property
     def is_stretched(self) -> bool:
-        return self.antialias and self.is_kernel
+        return self.antialias and self.has_radius
 
     @property
     def is_float32(self) -> bool:
@@ -130,7 +131,7 @@ def place_samples(rules: Rules, axis: Axis) -> Samples:
 
 def _choose_precision(rules: Rules, axis: Axis) -> tuple[Value, str, str]:
     """Whether the axis is short, its precision if so, and its precision if not."""
-    if rules.arithmetic == "exact" or not (rules.is_nearest or rules.is_kernel):
+    if rules.arithmetic == "exact" or not (rules.is_nearest or rules.has_radius):
         return True, "exact", "exact"
     indices_fit = np.maximum(axis.inputs, axis.outputs) <= FLOAT32_INDICES
     if rules.is_float32:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from interp_ext._integrations.onnx.axis import Rules
+from interp_ext._integrations.onnx.axis import RADII, Rules
 from interp_ext._integrations.onnx.graph import (
     Symbol,
     Value,
@@ -19,7 +19,7 @@ from interp_ext._integrations.onnx.graph import (
     total,
     where,
 )
-from interp_ext._integrations.onnx.taps import RADII, Taps
+from interp_ext._integrations.onnx.taps import Taps
 
 # A float32 sum of more terms than this drifts.
 _FLOAT32_TERMS = 512
@@ -77,7 +77,7 @@ def _shrinking_first(axes: list[Taps]) -> list[Taps]:
 
 
 def _window_bound(rules: Rules, taps: Taps) -> Value:
-    if not rules.is_kernel:
+    if not rules.has_radius:
         return np.floor(taps.spacing + 2)
     length = 2 * RADII[rules.filter]
     return np.floor(length * taps.spacing + 2) if rules.antialias else length

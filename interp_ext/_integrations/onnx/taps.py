@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from interp_ext._integrations.onnx.axis import WHOLE, Axis, Rules, Samples, place_samples
+from interp_ext._integrations.onnx.axis import RADII, WHOLE, Axis, Rules, Samples, place_samples
 from interp_ext._integrations.onnx.graph import (
     Value,
     arange,
@@ -17,7 +17,6 @@ from interp_ext._integrations.onnx.graph import (
     where,
 )
 
-RADII = {"linear": 1, "cubic": 2, "lanczos": 3}
 _IGNORED_OVERLAP = 1e-3
 
 
@@ -56,8 +55,8 @@ def find_taps(rules: Rules, axis: Axis, is_copied: Value, enlarges_any_axis: Val
     elif rules.filter == "area":
         window = _box_window(rules, axis, samples)
     else:
-        window = _kernel_window(rules, samples)
-    is_regular = rules.is_kernel and not rules.antialias
+        window = _radius_window(rules, samples)
+    is_regular = rules.has_radius and not rules.antialias
     width = 2 * RADII[rules.filter] if is_regular else largest(window.end - window.first)
     rows = reshape(arange(np.maximum(width, 1)), -1, 1)
     reach = window.first + rows
@@ -77,7 +76,7 @@ def find_taps(rules: Rules, axis: Axis, is_copied: Value, enlarges_any_axis: Val
 
 
 def _cut_at_edges(rules: Rules, reach: Value, weights: Value, last: Value) -> Value:
-    clamps = rules.is_kernel and rules.border == "clamp"
+    clamps = rules.has_radius and rules.border == "clamp"
     if clamps and rules.dtype != "uint8":
         return weights  # The indices are clamped instead.
     inside = where((reach >= 0) & (reach <= last), weights, 0.0)
@@ -88,22 +87,22 @@ def _cut_at_edges(rules: Rules, reach: Value, weights: Value, last: Value) -> Va
     return where(reach == last, total(where(reach >= last, weights, 0.0), 0), inside)
 
 
-def _kernel_window(rules: Rules, samples: Samples) -> _Window:
+def _radius_window(rules: Rules, samples: Samples) -> _Window:
     radius = RADII[rules.filter]
     if not rules.antialias:
         floored = samples.floored
         fraction = clip(samples.centre - floored, 0, 1)
         first, end = floored + (1 - radius), floored + (1 + radius)
-        return _Window(first, end, lambda j: _kernel(rules, abs(j - floored - fraction)), 1.0)
+        return _Window(first, end, lambda j: _filter_value(rules, abs(j - floored - fraction)), 1.0)
 
     centre, stretch = samples.from_edge, samples.stretch
     first, end = (np.floor(centre + side * radius * stretch + 0.5) for side in (-1, 1))
     return _Window(
-        first, end, lambda j: _kernel(rules, abs((j - centre + 0.5) * (1 / stretch))), stretch
+        first, end, lambda j: _filter_value(rules, abs((j - centre + 0.5) * (1 / stretch))), stretch
     )
 
 
-def _kernel(rules: Rules, distance: Value) -> Value:
+def _filter_value(rules: Rules, distance: Value) -> Value:
     if rules.filter == "linear":
         return np.maximum(1 - distance, 0)
     if rules.filter == "cubic":
