@@ -15,7 +15,7 @@ from interp_ext._patch.routing import Options, choose
 
 Function = Callable[..., Any]
 
-# The options of the decorated functions that Dynamo is in the middle of tracing.
+# The options of the decorated functions that Dynamo is in the middle of tracing, innermost last.
 being_traced: list[Options] = []
 
 # Ops that call functions, and the positions of those. A mode is off inside any op that it sees.
@@ -103,29 +103,27 @@ def _call(options: Options, function: Function, /, *args: Any, **kwargs: Any) ->
     # Dynamo can't trace a swap of code. It can trace a mode, which then costs nothing at run time.
     being_traced.append(options)
     try:
-        return _call_redirected(options, function, *args, **kwargs)
+        return _call_redirected(function, *args, **kwargs)
     finally:
         being_traced.pop()
 
 
-def _call_redirected(options: Options, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    with _Redirecting(options):
+def _call_redirected(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    with _Redirecting():
         return function(*args, **kwargs)
 
 
 class _Redirecting(TorchFunctionMode):
-    def __init__(self, options: Options) -> None:
-        self.options = options
-
     def __torch_function__(
         self, function: Function, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
         if function is _stock.shared:
-            function = choose(self.options, args[0] if args else kwargs["input"])
+            # Always the innermost options: a call left to torch reaches the outer modes next.
+            function = choose(being_traced[-1], args[0] if args else kwargs["input"])
         elif bodies := _BODIES.get(getattr(function, "__name__", "")):
             args = [
-                functools.partial(_call_redirected, self.options, value) if i in bodies else value
+                functools.partial(_call_redirected, value) if i in bodies else value
                 for i, value in enumerate(args)
             ]
         return function(*args, **kwargs)

@@ -229,3 +229,15 @@ def test_decorated_functions_do_not_share_a_limit_on_recompiles():
         for function in (shrink, lambda x: x + 1):
             compiled = torch.compile(patch(function), backend="eager", fullgraph=True)
             torch.testing.assert_close(compiled(IMAGE), function(IMAGE))
+
+
+@pytest.mark.parametrize(("outer", "inner"), [("cpu", "cuda"), ("cuda", "cpu")])
+def test_the_innermost_decorator_decides_in_compiled_code(outer, inner):
+    nested = patch(shrink, devices=inner)
+    cases = [(nested, "ours" if inner == "cpu" else "torch")]
+    cases += [(lambda x: nested(x) + shrink(x), "both")]
+    for function, expected in cases:
+        function = patch(function, devices=outer)
+        compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+        compiled(IMAGE)
+        assert kernels_run_by(compiled, IMAGE) == kernels_run_by(function, IMAGE) == expected
