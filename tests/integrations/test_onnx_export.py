@@ -321,6 +321,27 @@ def test_a_scale_that_depends_on_dynamic_lengths_is_refused(function, divide):
         export(model, image(7, 9), image(21, 5), dynamic=True)
 
 
+@pytest.mark.parametrize("part", [lambda n: n * 0.35, lambda n: n // 4], ids=["float", "whole"])
+def test_a_size_that_int_has_frozen_is_refused(part):
+    def shrink(to_int):
+        return lambda x: [interpolate(x, (2 * to_int(part(x.size(2))), x.size(3)))]
+
+    example, x = image(12, 14), image(90, 9)
+    with pytest.raises(torch.onnx.OnnxExporterError, match=r"Use torch\.sym_int"):
+        export(shrink(int), example, dynamic=True)
+    assert_same(export(shrink(int), x)(x), shrink(int)(x))
+    assert_same(export(shrink(torch.sym_int), example, dynamic=True)(x), shrink(int)(x))
+
+
+def test_a_size_that_is_rounded_up_by_negating_it():
+    def model(x):
+        return [interpolate(x, (-(-x.size(2) // 3), -(x.size(3) // -4) // 2 + 1))]
+
+    exported = export(model, image(12, 14), dynamic=True)
+    for x in (image(12, 14), image(37, 9), image(2, 16)):
+        assert_same(exported(x), model(x))
+
+
 def test_an_aspect_ratio_policy_on_dynamic_lengths_is_refused():
     def model(x):
         policy = {"keep_aspect_ratio_policy": "not_larger"}

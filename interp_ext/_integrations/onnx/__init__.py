@@ -1,7 +1,7 @@
 """Teaches `torch.onnx.export` to write the op as standard ONNX operators.
 
 The exporter has no public way to register a translation for every export, so this wraps the
-function with which it looks one up. Nothing else in this package is private to torch.
+function with which it looks one up.
 """
 
 import functools

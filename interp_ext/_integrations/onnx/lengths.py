@@ -1,6 +1,7 @@
 """The arithmetic that gives a dynamic output length, done as in eager mode.
 
 The exporter would work out `int(length * 0.7)` in float32, and get 63 from 90 where Python gets 62.
+It would also round `-length // 3` towards zero, where Python rounds down.
 """
 
 import math
@@ -21,6 +22,7 @@ _OPERATIONS: dict[Any, Callable[..., Value]] = {
     operator.sub: np.subtract,
     operator.mul: np.multiply,
     operator.truediv: np.divide,
+    operator.floordiv: lambda a, b: np.floor(np.divide(a, b)),
     operator.pow: np.power,
     operator.neg: np.negative,
     math.floor: np.floor,
@@ -61,14 +63,20 @@ def translate_arithmetic(
     values[node] = _OPERATIONS[node.target](*operands)
     is_whole = isinstance(node.meta["val"], torch.SymInt)
     has_fractions = any(isinstance(source.meta["val"], torch.SymFloat) for source in values)
+    may_round_up = node.target is operator.floordiv and not all(map(_is_unsigned, node.args))
 
-    if is_whole and has_fractions:
+    if is_whole and (has_fractions or may_round_up):
         values[node] = _scaled_as_in_onnx(node, values)
         result = emit(Symbol("Squeeze", cast(values[node], np.int64), dtype=np.int64))
     else:
         result = stock(*arguments)
     result.meta[_KEY] = values
     return result
+
+
+def _is_unsigned(operand: Any) -> bool:
+    number = operand.meta["val"] if isinstance(operand, Node) else operand
+    return statically_known_true(number >= 0)
 
 
 def as_length(number: Any) -> Value:

@@ -6,15 +6,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import sympy
 import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import is_concrete_int, statically_known_true
+from torch.utils._sympy.functions import CeilToInt, FloorDiv, FloorToInt, RoundToInt, TruncToInt
 
 from interp_ext._integrations.onnx.axis import FLOAT32_FRACTIONS, WHOLE, Axis, Rules
 from interp_ext._integrations.onnx.graph import Value, given, length_of
 from interp_ext._integrations.onnx.lengths import as_length
 from interp_ext._integrations.onnx.translation import translate
 from interp_ext._integrations.schema import Arguments, bind, split_axes
+from interp_ext._losses import losing_on_error
 
 
 def translate_node(node: Node, call: Arguments) -> Value:
@@ -26,6 +29,8 @@ def translate_node(node: Node, call: Arguments) -> Value:
         raise NotImplementedError(f"ONNX can neither Resize nor Gather {example.dtype}")
     numbers = [*(call["scale"] or ()), *(call["region"] or ()), *_floats_in(traced_call["size"])]
     _refuse_frozen_numbers(node, numbers)
+    fixed_sizes = [length for length in traced_call["size"] if isinstance(length, int)]
+    _refuse_frozen_sizes(example, [*fixed_sizes, *(call["scale"] or ())])
     x = given(call["input"], dtype)
     shape = [_fixed_or(length, length_of(x, dim)) for dim, length in enumerate(example.shape)]
 
@@ -85,6 +90,36 @@ def _refuse_frozen_numbers(node: Node, numbers: list[float]) -> None:
                 "model would keep it at every size. Give a size instead of a scale, or export "
                 "with fixed lengths."
             )
+
+
+def _refuse_frozen_sizes(example: Any, constants: list[float]) -> None:
+    """Python's `int()` turns a part of a dynamic length into the example's value.
+
+    Tracing keeps a condition such as `int(0.7 * length) == 8`, but the exporter ignores it, and no
+    node shows which of the call's `constants` came from it.
+    """
+    for condition in _assumptions(example) if constants else ():
+        # torch itself adds conditions on lengths of 0 and 1, which do no harm.
+        if not (isinstance(condition, sympy.Eq) and condition.rhs.is_Integer and condition.rhs > 1):
+            continue
+        value = int(condition.rhs)
+        # A strided layer before one of fixed size also leaves a condition on a quotient.
+        is_our_quotient = condition.lhs.has(FloorDiv) and any(n % value == 0 for n in constants)
+        if is_our_quotient or condition.lhs.has(TruncToInt, FloorToInt, CeilToInt, RoundToInt):
+            raise NotImplementedError(
+                f"The number {value} was computed from dynamic lengths, as by int(), but the ONNX "
+                "model would keep it at every size. Use torch.sym_int() for a size, or export "
+                "with fixed lengths."
+            )
+
+
+def _assumptions(example: Any) -> list[Any]:
+    """What tracing has assumed of the lengths, with those that turned out to be fixed filled in."""
+    with losing_on_error("ONNX"):
+        if (shapes := example.fake_mode.shape_env) is not None:
+            guards = [*shapes.guards, *shapes.deferred_runtime_asserts.get(None, ())]
+            return [shapes.replace(guard.expr) for guard in guards]
+    return []
 
 
 def _fixed_or(length: Any, dynamic: Value) -> Value:
