@@ -20,6 +20,8 @@ _SPATIAL_DIMS = {1: (2,), 2: (2, 3), 3: (2, 3, 4)}
 _NOT_ARRAYS = (tuple, list, int, torch.SymInt)
 _REALS = (int, numbers.Real, torch.SymFloat, torch.SymInt)
 
+_FILTERED_DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.uint8)
+
 _UNFILTERED_RULES: dict[str, _native.Rules] = {
     "nearest": ("nearest_floor", "asymmetric", False, -0.75, "clamp", "torch"),
     "nearest-exact": ("nearest_half_up", "half_pixel", False, -0.75, "clamp", "torch"),
@@ -90,6 +92,10 @@ def interpolate(
         if input.is_quantized:
             return _handing_over.quantized(interpolate, input, arguments)
         return _handing_over.to_torch(input, arguments)
+    if input.dtype not in _FILTERED_DTYPES and "nearest" not in mode:
+        # torch takes a few such calls. Ask it first: a compiler stops at our op's refusal.
+        with contextlib.suppress(Exception):
+            return _handing_over.to_torch(input, arguments)
     try:
         return _run_kernels(
             input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias

@@ -255,3 +255,17 @@ def test_a_model_that_is_already_compiled_follows_the_patch(name):
         assert not runs_ours()
         with patch():
             assert runs_ours()
+
+
+@pytest.mark.parametrize(("dtype", "mode"), [(torch.complex64, "area"), (torch.int64, "bilinear")])
+def test_a_dtype_that_only_torch_filters_compiles_as_before(dtype, mode):
+    def pool(x):
+        return F.interpolate(x, size=1, mode=mode)
+
+    x = torch.arange(0, 64, 4).view(1, 1, 4, 4).to(dtype)
+    compiled = torch.compile(pool, backend="aot_eager", fullgraph=True)
+    expected = compiled(x)
+    with patch():
+        assert torch.equal(compiled(x), expected)
+    direct = torch.compile(interpolate, backend="aot_eager", fullgraph=True)
+    assert torch.equal(direct(x, size=1, mode=mode), expected)
