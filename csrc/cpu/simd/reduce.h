@@ -61,10 +61,11 @@ void add_pixels(const T* line, Span span, int64_t channels, double* totals) {
       if (x < length) add(x, length - x);
       from += kRows * length;
     };
-    const T* batch_end = from + std::min(kBatch * width, end - from);
+    const T* batch_end = from + std::min<int64_t>(kBatch * width, end - from);
     while (batch_end - from >= kRowsAtOnce * width)
       add_rows.template operator()<kRowsAtOnce>(width);
-    while (from < batch_end) add_rows.template operator()<1>(std::min(width, batch_end - from));
+    while (from < batch_end)
+      add_rows.template operator()<1>(std::min<int64_t>(width, batch_end - from));
     for (int64_t x = 0; x < width; x += channels) {
       for (int64_t c = 0; c < channels; ++c) totals[c] += sums[x + c];
     }
