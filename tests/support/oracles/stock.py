@@ -18,8 +18,8 @@ def _has_lanczos():
 HAS_LANCZOS = _has_lanczos()
 # Its other builds round the coordinates of float32 data differently.
 FUSES_COORDINATES = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-# From 2.16 so do its linear modes, which shows from position 256 on.
-LINEAR_MAX_INPUTS = FLOAT32_MAX_INPUTS if torch.__version__ < "2.16.0.dev0" else 256
+# From 2.15 so do its linear modes, which shows from position 256 on.
+LINEAR_MAX_INPUTS = FLOAT32_MAX_INPUTS if torch.__version__ < "2.15.0.dev0" else 256
 
 
 def forward_is_right(case):
