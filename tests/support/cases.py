@@ -200,6 +200,12 @@ CHANNEL_CASES = [
     for columns in ((1, 2), (2, 5), (5, 2))
     for method in ("cubic", "lanczos")
 ]
+CHANNEL_CASES += [
+    # Halving many 16-bit channels takes both axes in one step, forward or in the gradient.
+    Case((2, 67, *inputs), outputs, method, dtype, "channels_last")
+    for inputs, outputs, method in (((8, 10), (4, 5), "area"), ((4, 5), (8, 10), "nearest"))
+    for dtype in (torch.float16, torch.bfloat16)
+]
 # Many planes with rows of a few bytes, which nearest copies as one row per plane or volume.
 SHORT_ROW_CASES = [
     Case(*geometry, "nearest", dtype, layout)

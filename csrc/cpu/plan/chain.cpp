@@ -69,7 +69,7 @@ class ChainBuilder {
            : summation_.method == Method::float64 ? Scalar::float64
                                                   : Scalar::float32;
     if (fixed_point) chain_.scratch_budget *= 8;
-    if (type_ == Scalar::float32 && sum_ == type_ && add_two_tap_2d()) return std::move(chain_);
+    if (sum_ == Scalar::float32 && add_two_tap_2d()) return std::move(chain_);
 
     const int row_slot = chain_.row_slot;
     const Workload work{
@@ -136,7 +136,7 @@ class ChainBuilder {
         !is_dense(&Slot::target_stride, kSlots - 1)) {
       return false;
     }
-    StepPointer step = make_two_tap_2d(rows.table, columns.table, channels_);
+    StepPointer step = make_two_tap_2d(rows.table, columns.table, channels_, type_);
     if (!step) return false;
     const double pixels =
         product(lengths_, 0, kSlots - 3) * rows.target_length * columns.target_length;

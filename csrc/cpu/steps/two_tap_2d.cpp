@@ -8,7 +8,7 @@ namespace interp_ext::cpu {
 namespace {
 
 constexpr int kRowSlot = kSlots - 3, kColumnSlot = kSlots - 2;
-// With fewer channels, or with data that needs converting, two vertical steps are faster.
+// With fewer channels, two vertical steps are faster.
 constexpr int kFewestChannels = 64;
 
 struct Pair {
@@ -28,6 +28,7 @@ std::vector<Pair> pairs_of(const Table& table) {
   return pairs;
 }
 
+template <class T>
 class TwoTap2d final : public Step {
  public:
   TwoTap2d(const Table& rows, const Table& columns)
@@ -76,21 +77,19 @@ class TwoTap2d final : public Step {
   template <int kRows>
   void write(const Pair* rows, const char* source, char* target, const View& from,
              const View& to) const {
-    const auto elements = [](int64_t bytes) { return bytes / int64_t{sizeof(float)}; };
-    const float* above =
-        reinterpret_cast<const float*>(source + rows->first * from.stride[kRowSlot]);
-    const float* below =
-        reinterpret_cast<const float*>(source + rows->second * from.stride[kRowSlot]);
+    const auto elements = [](int64_t bytes) { return bytes / int64_t{sizeof(T)}; };
+    const T* above = reinterpret_cast<const T*>(source + rows->first * from.stride[kRowSlot]);
+    const T* below = reinterpret_cast<const T*>(source + rows->second * from.stride[kRowSlot]);
     const int64_t from_pixel = elements(from.stride[kColumnSlot]),
                   to_pixel = elements(to.stride[kColumnSlot]);
     const int64_t to_row = elements(to.stride[kRowSlot]), channels = to.box.back().size();
     Vec<float> up[kRows], down[kRows];
     for (int r = 0; r < kRows; ++r) up[r] = rows[r].first_weight, down[r] = rows[r].second_weight;
 
-    float* pixel = reinterpret_cast<float*>(target);
+    T* pixel = reinterpret_cast<T*>(target);
     for (const Pair column :
          std::span(columns_).subspan(to.box[kColumnSlot].first, to.box[kColumnSlot].size())) {
-      const auto along = [&](const float* row) INTERP_LAMBDA {
+      const auto along = [&](const T* row) INTERP_LAMBDA {
         return at::vec::fmadd(
             Vec<float>(column.second_weight), load<float>(row + column.second * from_pixel),
             Vec<float>(column.first_weight) * load<float>(row + column.first * from_pixel));
@@ -101,10 +100,10 @@ class TwoTap2d final : public Step {
           top[i] = along(above + c + i * kLanes), bottom[i] = along(below + c + i * kLanes);
         }
         for (int r = 0; r < kRows; ++r) {
-          for (int i = 0; i < kVectors; ++i) {
-            store(pixel + r * to_row + c + i * kLanes,
-                  at::vec::fmadd(down[r], bottom[i], up[r] * top[i]));
-          }
+          const auto sum = [&](int i) INTERP_LAMBDA {
+            return at::vec::fmadd(down[r], bottom[i], up[r] * top[i]);
+          };
+          store(pixel + r * to_row + c, sum(0), sum(1));
         }
       });
       pixel += to_pixel;
@@ -123,9 +122,15 @@ bool has_pairs(const Table& table) {
 
 }  // namespace
 
-StepPointer make_two_tap_2d(const Table& rows, const Table& columns, int64_t channels) {
+StepPointer make_two_tap_2d(const Table& rows, const Table& columns, int64_t channels,
+                            Scalar type) {
   if (channels < kFewestChannels || !has_pairs(rows) || !has_pairs(columns)) return nullptr;
-  return std::make_unique<TwoTap2d>(rows, columns);
+  if (type == Scalar::float32) return std::make_unique<TwoTap2d<float>>(rows, columns);
+  // Every tap converts its source anew, which pays only if no source is read twice.
+  const auto halves = [](const Table& table) { return table.sources().size() >= 2 * table.size(); };
+  if (type == Scalar::uint8 || !halves(rows) || !halves(columns)) return nullptr;
+  if (type == Scalar::float16) return std::make_unique<TwoTap2d<Half>>(rows, columns);
+  return std::make_unique<TwoTap2d<BFloat16>>(rows, columns);
 }
 
 }  // namespace interp_ext::cpu
