@@ -19,6 +19,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak 
 
 MEGABYTE = 2**20
 ALLOWANCE = 8 * MEGABYTE
+# Freed temporaries go straight back to the system. In malloc's heap they would leave holes, whose
+# total differs from run to run.
+WITHOUT_HOLES = {"MALLOC_MMAP_THRESHOLD_": "131072"}
 
 # A dense copy, a float32 copy or a half-resized image would be over the allowance.
 CASES = [
@@ -170,8 +173,8 @@ def resize_four_axes():
 
 def test_four_axes_make_no_float_copy_of_the_input_or_the_output():
     # A copy would be 120 MiB or more. What remains is a piece of it, and the sums half way.
-    extra = call_in_new_process(resize_four_axes)
-    assert {name: size for name, size in extra.items() if size > 3 * ALLOWANCE} == {}
+    extra = call_in_new_process(resize_four_axes, **WITHOUT_HOLES)
+    assert {name: size for name, size in extra.items() if size > ALLOWANCE} == {}
 
 
 def differentiate_one_sample_by_torchs_ops():
@@ -187,4 +190,5 @@ def differentiate_one_sample_by_torchs_ops():
 
 
 def test_the_path_for_other_devices_needs_no_dense_matrix():
-    assert call_in_new_process(differentiate_one_sample_by_torchs_ops) < 4 * ALLOWANCE
+    extra = call_in_new_process(differentiate_one_sample_by_torchs_ops, **WITHOUT_HOLES)
+    assert extra < 4 * ALLOWANCE
