@@ -8,7 +8,7 @@
 #include <string>
 #include <type_traits>
 
-#include "cuda/resize.h"
+#include "cuda/context.h"
 #include "cuda/walk.h"
 
 namespace interp_ext::cuda {
@@ -25,18 +25,26 @@ __device__ __forceinline__ T* shared_at(int64_t bytes) {
 inline void check(cudaError_t error) {
   if (error == cudaSuccess) return;
   cudaGetLastError();  // Clears the error, or torch's next check would report it again.
-  std::string message = std::string("interp_ext: CUDA error: ") + cudaGetErrorString(error);
-  if (error == cudaErrorNoKernelImageForDevice) {
-    message += ". Rebuild interp_ext with this GPU visible, or named in TORCH_CUDA_ARCH_LIST";
-  }
-  throw std::runtime_error(message);
+  throw std::runtime_error(std::string("interp_ext: CUDA error: ") + cudaGetErrorString(error));
 }
 
-template <class Plan>
+// Before CUDA 12.6, cudaLaunchKernel takes no pointer to a function. The emulator needs its type.
+auto as_symbol(auto* kernel) {
+#ifdef __CUDACC__
+  return reinterpret_cast<const void*>(kernel);
+#else
+  return kernel;
+#endif
+}
+
+// `describe()` returns the launch's Work. It is called only if the context keeps a record.
+template <class Plan, class Describe>
 void launch(void (*kernel)(Plan), Plan plan, int64_t blocks, int threads, int64_t shared_bytes,
-            const Context& context) {
+            const Context& context, Describe describe) {
+  if (context.record) context.record->push_back({describe(), blocks, threads, shared_bytes});
+  if (context.dry_run) return;
   void* arguments[] = {&plan};
-  check(cudaLaunchKernel(kernel, dim3(unsigned(blocks)), dim3(threads), arguments,
+  check(cudaLaunchKernel(as_symbol(kernel), dim3(unsigned(blocks)), dim3(threads), arguments,
                          size_t(shared_bytes), static_cast<cudaStream_t>(context.stream)));
 }
 
@@ -111,10 +119,10 @@ __device__ __forceinline__ Division<int64_t> divide(int64_t n, const Divider<uin
 template <class Index>
 struct Place {
   int64_t source, target;  // Offsets in elements.
-  Index slots[kSlots];
+  Index indices[kLabels];
 };
 
-// Turns a flat index into offsets, and into the indices along the dimensions that have a slot.
+// Turns a flat index into offsets, and into the indices along the dimensions that have a label.
 template <class Index>
 __device__ __forceinline__ Place<Index> locate(Index index,
                                                const Walk<std::make_unsigned_t<Index>>& walk) {
@@ -126,10 +134,10 @@ __device__ __forceinline__ Place<Index> locate(Index index,
     index = outer;
     place.source += here * step.source_stride;
     place.target += here * step.target_stride;
-    // Indexing the array with `step.slot` would move it from registers to local memory.
+    // Indexing the array with `step.label` would move it from registers to local memory.
 #pragma unroll
-    for (int slot = 0; slot < kSlots; ++slot) {
-      place.slots[slot] = slot == step.slot ? here : place.slots[slot];
+    for (int label = 0; label < kLabels; ++label) {
+      place.indices[label] = label == step.label ? here : place.indices[label];
     }
   }
   return place;

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "cuda/bytes.h"
-#include "cuda/copy.h"
-#include "cuda/gather.h"
-#include "cuda/tiles.h"
+#include "cuda/kernels/bytes.h"
+#include "cuda/kernels/copy.h"
+#include "cuda/kernels/gather.h"
+#include "cuda/kernels/tiles.h"
 
 namespace interp_ext::cuda {
 namespace {
@@ -128,6 +128,14 @@ void resize(Problem problem, const Context& context) {
     summation.method = Method::float64;
   }
   run_slices(problem, summation, context);
+}
+
+std::vector<std::string> all_variants() {
+  std::vector<Work> all{kCopyWork, kSurveyWork, kTablesWork};
+  for (const auto list : {list_tiles, list_gather, list_bytes}) list(all);
+  std::vector<std::string> variants;
+  for (const Work& work : all) std::ranges::move(variants_of(work), std::back_inserter(variants));
+  return variants;
 }
 
 }  // namespace interp_ext::cuda

@@ -39,16 +39,16 @@ struct Divider {
 
 constexpr int kWalkRank = 6;
 // A walk can report its index along a few dimensions: the axes, and one that the kernel chooses. A
-// "slot" here is a place in that report, and has nothing to do with the CPU's slots.
-constexpr int kSlots = kMaxAxes + 1;
-constexpr int kNoSlot = -1;
+// dimension's label is its place in that report.
+constexpr int kLabels = kMaxAxes + 1;
+constexpr int kNoLabel = -1;
 
 // The dimensions that a flat index counts through.
 template <class Index>
 struct Walk {
   struct Step {
     Divider<Index> length;
-    int slot;
+    int label;
     int64_t source_stride, target_stride;
   };
 
@@ -58,8 +58,8 @@ struct Walk {
 
   // Adds a dimension outside the others. A resized one gets a source stride of 0, because its taps
   // say where to read.
-  void add_outside(const Dim& dim, int slot) {
-    steps[rank++] = {Divider<Index>::by(dim.target_length), slot,
+  void add_outside(const Dim& dim, int label) {
+    steps[rank++] = {Divider<Index>::by(dim.target_length), label,
                      dim.axis == kUnchanged ? dim.source_stride : 0, dim.target_stride};
     size *= dim.target_length;
   }

@@ -23,23 +23,6 @@ BARRIERS = [
 ]
 
 
-def expected_variants(kernel):
-    """Those that emulator/engine.cpp tells apart, as far as the planner can choose them."""
-    if "tile_kernel" in kernel:
-        return {"from scattered", "from packets", "to scattered", "to pixels", "to channels"}
-    if "byte_kernel" in kernel:
-        return {"from bytes", "from words", "to bytes", "to words"}
-    if "gather_kernel" not in kernel:
-        return {"launched"}
-    long_sum = re.search(r"(float|short), double>", kernel)
-    # Fixed point needs a survey first, and a long sum's weights don't fit in shared memory.
-    may_fill = ", 3>" in kernel and "FixedPoint" not in kernel and not long_sum
-    fillings = {"fills none", "fills tables"} if may_fill else {"fills none"}
-    if "CopySum" in kernel:
-        return fillings | {"no team"}
-    return fillings | ({"block team"} if long_sum else {"no team", "warp team", "block team"})
-
-
 def check_variant_cases():
     with emulation.on_every_route():
         for case in VARIANT_CASES:
@@ -47,12 +30,36 @@ def check_variant_cases():
 
 
 def test_every_variant_of_every_kernel_is_reached():
-    emulation.take_reached_variants()
-    check_variant_cases()
-    reached, kernels = emulation.take_reached_variants(), emulation.kernels()
-    assert reached.keys() <= kernels.keys()
-    missed = {name: expected_variants(name) - reached[at] for at, name in kernels.items()}
-    assert {name: variants for name, variants in missed.items() if variants} == {}
+    launches = emulation.launches_of(check_variant_cases)
+    reached = {variant for launch in launches for variant in launch.variants}
+    assert sorted(reached) == sorted(emulation.all_variants())
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [
+        (0, "^$"),
+        (209, "no code for this GPU"),
+        (222, "driver is too old"),
+        (223, "compiler is unavailable"),
+        (700, "^throws"),
+    ],
+)
+def test_the_reason_that_kernels_cannot_run_is_told(error, reason):
+    emulation.plant_faults(loading_error=error)
+    try:
+        assert re.search(reason, emulation.library().refusal().decode())
+    finally:
+        emulation.plant_faults()
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [({"tiles": 1}, "no constant tiles"), ({"load_cycles": 0}, "from 1 to")],
+)
+def test_a_bad_constant_is_refused(values, complaint):
+    with pytest.raises(ValueError, match=complaint), emulation.tuned(**values):
+        pass
 
 
 def complaint_of(check):

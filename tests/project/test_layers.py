@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 CSRC = ROOT / "csrc"
 
+CUDA_BASICS = ["cuda/context.h", "cuda/device.cuh", "cuda/walk.h"]
 # What each folder of csrc may include, besides itself. A file's name allows only that file.
 MAY_INCLUDE = {
     "core": [],
@@ -17,7 +18,9 @@ MAY_INCLUDE = {
     "cpu/direct": ["core", "cpu/runtime", "cpu/simd"],
     "cpu/plan": ["core", "cpu/runtime", "cpu/steps"],
     "cpu": ["core", "cpu/runtime", "cpu/direct", "cpu/plan"],
-    "cuda": ["core"],
+    "cuda/tables": ["core", *CUDA_BASICS],
+    "cuda/kernels": ["core", *CUDA_BASICS, "cuda/tables"],
+    "cuda": ["core", "cuda/kernels"],
     "ops": ["core"],
     "ops/devices": ["core", "ops", "cpu/engine.h", "cpu/runtime/threads.h", "cuda/resize.h"],
     "python": ["core", "ops/call.h"],

@@ -22,8 +22,6 @@ at::Tensor allocate(const at::Tensor& input, c10::IntArrayRef sizes, c10::Memory
 void run(const Pass& pass) {
   const c10::cuda::CUDAGuard guard(pass.source.device());
   const c10::DeviceIndex device = pass.source.device().index();
-  int multiprocessors = 0;
-  C10_CUDA_CHECK(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
 
   // This is freed while the kernels may still be running. That is safe, because the allocator hands
   // it out again only to later work on the same stream.
@@ -32,8 +30,9 @@ void run(const Pass& pass) {
     workspace.push_back(c10::cuda::CUDACachingAllocator::get()->allocate(bytes));
     return static_cast<std::byte*>(workspace.back().get());
   };
-  cuda::resize(describe_problem(pass), {c10::cuda::getCurrentCUDAStream(device).stream(),
-                                        multiprocessors, chosen_route, reserve});
+  cuda::resize(describe_problem(pass),
+               {c10::cuda::getCurrentCUDAStream(device).stream(), cuda::describe_current_device(),
+                chosen_route, cuda::Tuning{}, reserve});
 }
 
 }  // namespace

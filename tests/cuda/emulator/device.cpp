@@ -27,6 +27,7 @@ uint4 block_memory[2 * kMaxSharedBytes / sizeof(uint4)];
 namespace emulator {
 
 Faults faults;
+std::array<int, 7> attributes;
 Index thread_index, block_index, grid_size;
 
 namespace {

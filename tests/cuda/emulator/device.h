@@ -2,11 +2,11 @@
 // fibers that each run until they must wait. Whatever a real device forbids ends the process.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <string>
-#include <typeinfo>
 
 namespace emulator {
 
@@ -23,8 +23,12 @@ struct Index {
 struct Faults {
   std::string skipped_barrier;
   int extra_shared_bytes = 0, workspace_shift = 0;
+  int loading_error = 0;  // What loading a kernel's code fails with.
 };
 extern Faults faults;
+
+// What the device says of itself, in the order of cudaDeviceAttr.
+extern std::array<int, 7> attributes;
 
 // CUDA's threadIdx, blockIdx and gridDim, for the thread that is running.
 extern Index thread_index, block_index, grid_size;
@@ -39,9 +43,6 @@ void sync_block(const char* place);
 
 // A warp shuffle: offers `value`, waits for the whole warp, and returns what `lane` offered.
 uint64_t exchange(uint64_t value, int lane);
-
-// Called at every launch, to record which variants of the kernels were reached.
-void observe_launch(void* kernel, const std::type_info& plan_type, const void* plan);
 
 bool is_shared(const void* address);
 

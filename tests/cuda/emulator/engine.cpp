@@ -2,20 +2,16 @@
 // them unchanged. tests/support/emulation.py calls the functions at the end.
 #include "cpu/engine.h"
 
-#include <dlfcn.h>
-
 #include <cstring>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "core/export.h"
-#include "cuda/bytes.h"
-#include "cuda/gather.h"
-#include "cuda/tiles.h"
+#include "cuda/resize.h"
+#include "cuda/walk.h"
 #include "device.h"
 
 namespace {
@@ -24,24 +20,20 @@ using namespace interp_ext;
 using namespace interp_ext::cuda;
 
 Route route;
-int multiprocessors;
-std::set<std::pair<void*, std::string>> reached;
+Tuning tuning;
+bool recording, dry_run;
+std::vector<Launch> record;
 
-std::vector<std::string> variants(const Tiles& plan) {
-  const std::string names[] = {"scattered", "pixels", "channels"};
-  return {plan.from.access == Access::scattered ? "from scattered" : "from packets",
-          "to " + names[int(plan.to.access)]};
+// For Python, which copies the text before it calls again.
+const char* kept(std::string text) {
+  static std::string last;
+  return (last = std::move(text)).c_str();
 }
 
-std::vector<std::string> variants(const Gather& plan) {
-  return {plan.fills_tables ? "fills tables" : "fills none", plan.team_bits == 0  ? "no team"
-                                                             : plan.tables_offset ? "block team"
-                                                                                  : "warp team"};
-}
-
-std::vector<std::string> variants(const Bytes& plan) {
-  return {plan.from.in_words ? "from words" : "from bytes",
-          plan.to.in_words ? "to words" : "to bytes"};
+std::string joined(const std::vector<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) text += (text.empty() ? "" : ";") + name;
+  return text;
 }
 
 void poison(std::byte* target, std::span<const Dim> dims, int element_size) {
@@ -59,49 +51,77 @@ void run(const Problem& problem, const cpu::Threads&) {
   static std::mutex one_device;
   const std::lock_guard lock(one_device);
 
-  Problem ordered = problem;
-  order_dims(ordered, &Dim::target_stride);
-  poison(static_cast<std::byte*>(problem.target), dims_of(ordered), problem.element_size);
   std::vector<std::unique_ptr<std::byte[]>> workspace;
-  const auto allocate = [&](int64_t bytes) {
+  const auto allocate = [&](int64_t bytes) -> std::byte* {
+    if (dry_run) return nullptr;
     const int shift = emulator::faults.workspace_shift;
     std::byte* memory = workspace.emplace_back(new std::byte[shift + bytes]).get() + shift;
     return static_cast<std::byte*>(std::memset(memory, emulator::kPoison, bytes));
   };
-  resize(problem, {nullptr, multiprocessors, route, allocate});
+  if (!dry_run) {
+    Problem ordered = problem;
+    order_dims(ordered, &Dim::target_stride);
+    poison(static_cast<std::byte*>(problem.target), dims_of(ordered), problem.element_size);
+  }
+  resize(problem, {nullptr, describe_current_device(), route, tuning, allocate,
+                   recording ? &record : nullptr, dry_run});
 }
 
 }  // namespace
 
-void emulator::observe_launch(void* kernel, const std::type_info& plan_type, const void* plan) {
-  std::vector<std::string> names{"launched"};
-  if (plan_type == typeid(Tiles)) names = variants(*static_cast<const Tiles*>(plan));
-  if (plan_type == typeid(Gather)) names = variants(*static_cast<const Gather*>(plan));
-  if (plan_type == typeid(Bytes)) names = variants(*static_cast<const Bytes*>(plan));
-  for (const std::string& name : names) reached.emplace(kernel, name);
-}
-
-INTERP_EXPORT const cpu::Engine* emulated_engine(int new_route, int new_multiprocessors) {
+INTERP_EXPORT const cpu::Engine* emulated_engine(int new_route, const int* device) {
   route = Route(new_route);
-  multiprocessors = new_multiprocessors;
+  std::copy_n(device, emulator::attributes.size(), emulator::attributes.begin());
   static constexpr cpu::Engine kEngine{run, [] {}};
   return &kEngine;
 }
 
 INTERP_EXPORT void plant_faults(const char* skipped_barrier, int extra_shared_bytes,
-                                int workspace_shift) {
-  emulator::faults = {skipped_barrier, extra_shared_bytes, workspace_shift};
+                                int workspace_shift, int loading_error) {
+  emulator::faults = {skipped_barrier, extra_shared_bytes, workspace_shift, loading_error};
 }
 
-// A line for each variant reached since the last call: the kernel's address in this library, and
-// the variant's name.
-INTERP_EXPORT const char* take_reached_variants() {
-  static std::string lines;
-  lines.clear();
-  for (const auto& [kernel, name] : std::exchange(reached, {})) {
-    Dl_info library;
-    dladdr(kernel, &library);
-    lines += std::to_string(uintptr_t(kernel) - uintptr_t(library.dli_fbase)) + " " + name + "\n";
+INTERP_EXPORT const char* refusal() {
+  try {
+    return kept(why_kernels_cannot_run());
+  } catch (const std::runtime_error& error) {
+    return kept(std::string("throws ") + error.what());
   }
-  return lines.c_str();
+}
+
+// A line for each constant: its name, and its default, least and greatest values.
+INTERP_EXPORT const char* constants() {
+  std::string lines;
+  for (const auto& [name, field, least, most] : tuning_constants()) {
+    lines += joined({std::string(name), std::to_string(Tuning{}.*field), std::to_string(least),
+                     std::to_string(most)}) +
+             "\n";
+  }
+  return kept(lines);
+}
+
+// Returns the complaint, if there is one.
+INTERP_EXPORT const char* tune(const char* name, int64_t value) {
+  try {
+    return set_constant(tuning, name, value), "";
+  } catch (const std::invalid_argument& error) {
+    return kept(error.what());
+  }
+}
+
+INTERP_EXPORT const char* variants() { return kept(joined(all_variants())); }
+
+INTERP_EXPORT void start_record(bool is_dry_run) { recording = true, dry_run = is_dry_run; }
+
+// A line for each launch: its kernel, blocks, threads, shared bytes, longest loop and variants.
+INTERP_EXPORT const char* finish_record() {
+  recording = dry_run = false;
+  std::string lines;
+  for (const auto& [work, blocks, threads, shared_bytes] : std::exchange(record, {})) {
+    lines += joined({work.kernel, std::to_string(blocks), std::to_string(threads),
+                     std::to_string(shared_bytes), std::to_string(work.longest_loop),
+                     joined(variants_of(work))}) +
+             "\n";
+  }
+  return kept(lines);
 }

@@ -78,13 +78,47 @@ T __shfl_down_sync(unsigned mask, T value, unsigned distance) {
   return __shfl_sync(mask, value, lane + distance < emulator::kWarp ? lane + distance : lane);
 }
 
-enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorNoKernelImageForDevice };
+enum cudaError_t {
+  cudaSuccess,
+  cudaErrorInvalidValue,
+  cudaErrorInvalidDeviceFunction = 98,
+  cudaErrorNoKernelImageForDevice = 209,
+  cudaErrorInvalidPtx = 218,
+  cudaErrorJitCompilerNotFound = 221,
+  cudaErrorUnsupportedPtxVersion,
+  cudaErrorJitCompilationDisabled,
+  cudaErrorIllegalAddress = 700,
+};
+// Each is an index into emulator::attributes.
+enum cudaDeviceAttr {
+  cudaDevAttrMultiProcessorCount,
+  cudaDevAttrMaxThreadsPerMultiProcessor,
+  cudaDevAttrMaxBlocksPerMultiprocessor,
+  cudaDevAttrMaxRegistersPerMultiprocessor,
+  cudaDevAttrMaxSharedMemoryPerMultiprocessor,
+  cudaDevAttrMaxSharedMemoryPerBlock,
+  cudaDevAttrReservedSharedMemoryPerBlock,
+};
+enum cudaStreamCaptureMode { cudaStreamCaptureModeRelaxed };
 enum cudaMemcpyKind { cudaMemcpyDeviceToDevice };
+struct cudaFuncAttributes {};
 using cudaStream_t = struct Stream*;
 using dim3 = emulator::Index;
 
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
-inline const char* cudaGetErrorString(cudaError_t) { return "a launch beyond the device's limits"; }
+inline const char* cudaGetErrorString(cudaError_t error) {
+  return error == cudaErrorInvalidValue ? "a launch beyond the device's limits" : "a planted error";
+}
+inline cudaError_t cudaGetDevice(int* index) { return *index = 0, cudaSuccess; }
+inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
+  return *value = emulator::attributes[attribute], cudaSuccess;
+}
+inline cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode*) {
+  return cudaSuccess;
+}
+inline cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, void (*)()) {
+  return cudaError_t(emulator::faults.loading_error);
+}
 
 inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind,
                                    cudaStream_t) {
@@ -97,7 +131,6 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Plan), dim3 blocks, dim3 threads, vo
                              size_t shared_bytes, cudaStream_t) {
   static_assert(sizeof(Plan) <= 4096 && std::is_trivially_copyable_v<Plan>);
   const Plan& plan = *static_cast<const Plan*>(arguments[0]);
-  emulator::observe_launch(reinterpret_cast<void*>(kernel), typeid(Plan), &plan);
   const bool ran = emulator::run_grid(blocks.x, threads.x, shared_bytes, [&] { kernel(plan); });
   return ran ? cudaSuccess : cudaErrorInvalidValue;
 }

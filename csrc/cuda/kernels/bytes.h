@@ -1,11 +1,11 @@
-// Filters uint8 along two axes in one launch. As in torch, the width goes first ("across") and is
+// Filters uint8 along two axes in one launch. As in torch, the width goes first and is
 // rounded to bytes. A block filters a few source rows at a time into shared memory. When it has all
-// the rows that its tile of the target needs, it filters the height ("down").
+// the rows that its tile of the target needs, it filters the height.
 #pragma once
 
 #include <optional>
 
-#include "cuda/bands.h"
+#include "cuda/tables/bands.h"
 
 namespace interp_ext::cuda {
 
@@ -15,7 +15,7 @@ constexpr int kByteThreads = 256;
 constexpr int kStripRows = 8;
 constexpr int kWordBytes = 4;
 
-enum ByteBand { kDownBand = 1, kAcrossBand = 2 };
+enum ByteBand { kVerticalBand = 1, kHorizontalBand = 2 };
 
 // Leaves a gap after every 16 columns, so that small strides avoid shared memory's bank conflicts.
 INTERP_HOST_DEVICE constexpr int padded_strip(int column) { return column + (column >> 4); }
@@ -51,5 +51,7 @@ struct Bytes {
 std::optional<Bytes> plan_bytes(const Problem& problem, const Context& context);
 
 void launch_bytes(const Bytes& bytes, const Context& context);
+
+void list_bytes(std::vector<Work>& all);
 
 }  // namespace interp_ext::cuda

@@ -1,6 +1,6 @@
 // The main kernel. A block takes a tile of the target: some rows, some pixels, some channels. It
-// sums the source "down" the outer axes into shared memory, and then "across" the pixels from
-// there.
+// sums the source vertically, along the outer axes, into shared memory, and then horizontally,
+// along the pixels, from there.
 //
 // The pixels lie along the innermost resized axis. A row is one position in all the dimensions
 // other than pixels and channels, so a tile may hold many small planes, and the same code serves
@@ -9,7 +9,7 @@
 
 #include <optional>
 
-#include "cuda/bands.h"
+#include "cuda/tables/bands.h"
 
 namespace interp_ext::cuda {
 
@@ -85,6 +85,7 @@ struct Tiles {
   int lane_bits;   // 1 << this many threads share the listing of one row's taps.
   int groups_offset, taps_offset, shared_bytes;
 
+  int64_t longest_loop;
   double serial_cycles;  // The estimated time of one thread: a lower bound, however many run.
 };
 
@@ -93,5 +94,7 @@ std::optional<Tiles> plan_tiles(const Problem& problem, const Summation& summati
                                 const Context& context);
 
 void launch_tiles(const Problem& problem, const Tiles& tiles, const Context& context);
+
+void list_tiles(std::vector<Work>& all);
 
 }  // namespace interp_ext::cuda

@@ -1,7 +1,7 @@
 // The kernels that fill a launch's tables in global memory.
 #include <algorithm>
 
-#include "cuda/weights.cuh"
+#include "cuda/tables/weights.cuh"
 
 namespace interp_ext::cuda {
 namespace {
@@ -88,7 +88,7 @@ void launch_survey(const Bands& bands, const Context& context) {
   }
   if (bands.method == Method::fixed_point) survey.blocks_per_band = kVoters;
   launch(survey_kernel, survey, kMaxAxes * survey.blocks_per_band, kTableThreads,
-         kTableThreads / kWarp * sizeof(uint32_t), context);
+         kTableThreads / kWarp * sizeof(uint32_t), context, [&] { return kSurveyWork; });
 }
 
 }  // namespace
@@ -98,7 +98,8 @@ void build_tables(Bands& bands, const Context& context) {
   bands.memory = context.allocate(bands.bytes);
   if (bands.needs_survey()) launch_survey(bands, context);
   if (bands.jobs() == 0) return;
-  launch(table_kernel, bands, ceil_div(bands.jobs(), kTableThreads), kTableThreads, 0, context);
+  launch(table_kernel, bands, ceil_div(bands.jobs(), kTableThreads), kTableThreads, 0, context,
+         [&] { return kTablesWork; });
 }
 
 }  // namespace interp_ext::cuda

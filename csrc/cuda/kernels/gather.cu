@@ -1,5 +1,5 @@
-#include "cuda/gather.h"
-#include "cuda/sums.cuh"
+#include "cuda/kernels/gather.h"
+#include "cuda/kernels/sums.cuh"
 
 namespace interp_ext::cuda {
 namespace {
@@ -10,9 +10,9 @@ __device__ __forceinline__ int thread_bits(int first, int count) {
 }
 
 // Which of a window's taps this thread starts at.
-__device__ __forceinline__ int first_tap(const Gather& plan, int slot) {
-  const int inner_bits = (slot < 2 ? plan.axis_bits[2] : 0) + (slot < 1 ? plan.axis_bits[1] : 0);
-  return thread_bits(plan.adjacent_bits + inner_bits, plan.axis_bits[slot]);
+__device__ __forceinline__ int first_tap(const Gather& plan, int label) {
+  const int inner_bits = (label < 2 ? plan.axis_bits[2] : 0) + (label < 1 ? plan.axis_bits[1] : 0);
+  return thread_bits(plan.adjacent_bits + inner_bits, plan.axis_bits[label]);
 }
 
 // Computes the sums of one position, over this thread's share of the taps. Taps of weight 0 are
@@ -40,27 +40,27 @@ struct Gatherer {
     for (int r = 0; r < kRepeats; ++r) sums[r] = Sum::add(sums[r], weight, values[r]);
   }
 
-  // Sums over the axes from `slot` on. Each axis has its own sum, as in a separable filter.
-  template <int slot>
+  // Sums over the axes from `label` on. Each axis has its own sum, as in a separable filter.
+  template <int label>
   __device__ __forceinline__ void sum_tabulated(const Element* source, Values& sums) const {
-    if constexpr (slot == kMaxAxes) {
+    if constexpr (label == kMaxAxes) {
       load(source, sums);
     } else {
-      const Band& band = plan.bands.of[slot];
-      const int target = int(place.slots[slot]);
-      source += table_at<int64_t>(memory, band.firsts)[target] * plan.tap_strides[slot];
+      const Band& band = plan.bands.of[label];
+      const int target = int(place.indices[label]);
+      source += table_at<int64_t>(memory, band.firsts)[target] * plan.tap_strides[label];
       if constexpr (Sum::kWeighs) {
         const Value* weights = table_at<Value>(memory, band.weights) + target * band.target_stride;
         const int count = table_at<int32_t>(memory, band.counts)[target];
 #pragma unroll 1
-        for (int tap = first_tap(plan, slot); tap < count; tap += 1 << plan.axis_bits[slot]) {
+        for (int tap = first_tap(plan, label); tap < count; tap += 1 << plan.axis_bits[label]) {
           if (weights[tap] == 0) continue;
           Values inner = {};
-          sum_tabulated<slot + 1>(source + tap * plan.tap_strides[slot], inner);
+          sum_tabulated<label + 1>(source + tap * plan.tap_strides[label], inner);
           add(sums, weights[tap], inner);
         }
       } else {
-        sum_tabulated<slot + 1>(source, sums);
+        sum_tabulated<label + 1>(source, sums);
       }
     }
   }
@@ -69,8 +69,8 @@ struct Gatherer {
   template <int tables>
   __device__ __forceinline__ void sum_computed(const Sum& sum, const Element* source,
                                                Values& sums) const {
-    visit_taps(plan.bands.of[0], memory, place.slots[0], first_tap(plan, 0), 1 << plan.axis_bits[0],
-               [&](Span, int64_t j, auto weight) {
+    visit_taps(plan.bands.of[0], memory, place.indices[0], first_tap(plan, 0),
+               1 << plan.axis_bits[0], [&](Span, int64_t j, auto weight) {
                  if (weight == 0) return;
                  Values inner = {};
                  sum_tabulated<kMaxAxes - tables>(source + j * plan.tap_strides[0], inner);
@@ -115,7 +115,7 @@ __device__ __forceinline__ void gather_positions(const Gather& plan, std::byte* 
   int repeats = 1;
 #pragma unroll
   for (int r = 1; r < kRepeats; ++r) {
-    repeats += place.slots[kRepeatSlot] + r * plan.repeat_step < plan.repeat_length;
+    repeats += place.indices[kRepeatLabel] + r * plan.repeat_step < plan.repeat_length;
   }
 
   const Sum sum(plan.bands, plan.byte_bias);
@@ -167,19 +167,49 @@ __global__ void __launch_bounds__(kGatherThreads, kResidentBlocks<Sum, tables>)
   }
 }
 
+template <class Sum>
+std::string kernel_name(int tables) {
+  return "gather<" + name_of<Sum>() + ", " + std::to_string(tables) + " tables>";
+}
+
+const char* const kFillings[] = {"fills none", "fills tables"};
+const char* const kTeams[] = {"no team", "warp team", "block team"};
+
 }  // namespace
 
 void launch_gather(const Problem& problem, const Gather& gather, const Context& context) {
   with_sum</*long_sums=*/true>(problem, gather.bands.method, [&](auto sum) {
     using Sum = typename decltype(sum)::type;
-    auto kernel =
-        gather.bands.of[0].tabulated() ? gather_kernel<Sum, kMaxAxes> : gather_kernel<Sum, 0>;
+    const Band* bands = gather.bands.of;
+    const int tables = bands[0].tabulated() ? kMaxAxes : bands[1].tabulated() ? kMaxAxes - 1 : 0;
+    auto kernel = tables == kMaxAxes ? gather_kernel<Sum, kMaxAxes> : gather_kernel<Sum, 0>;
     if constexpr (!std::is_same_v<Sum, FixedPointSum>) {  // That has only one axis.
-      if (!gather.bands.of[0].tabulated() && gather.bands.of[1].tabulated()) {
-        kernel = gather_kernel<Sum, kMaxAxes - 1>;
-      }
+      if (tables == kMaxAxes - 1) kernel = gather_kernel<Sum, kMaxAxes - 1>;
     }
-    launch(kernel, gather, gather.blocks, kGatherThreads, gather.shared_bytes, context);
+    launch(kernel, gather, gather.blocks, kGatherThreads, gather.shared_bytes, context, [&] {
+      const int team = (gather.team_bits > 0) + (gather.tables_offset > 0);
+      return Work{kernel_name<Sum>(tables),
+                  {kFillings[gather.fills_tables], kTeams[team]},
+                  bands[0].width * bands[1].width * bands[2].width >> gather.team_bits};
+    });
+  });
+}
+
+void list_gather(std::vector<Work>& all) {
+  for_each_sum</*long_sums=*/true>([&](auto sum) {
+    using Sum = typename decltype(sum)::type;
+    constexpr bool kFixed = std::is_same_v<Sum, FixedPointSum>;
+    const bool long_sum = sizeof(typename Sum::Value) == 8 && !std::is_same_v<Sum, Float64Sum> &&
+                          !std::is_same_v<Sum, ByteSum>;
+    for (const int tables : {0, kMaxAxes - 1, kMaxAxes}) {
+      if (kFixed && tables == kMaxAxes - 1) continue;
+      Work& work = all.emplace_back(Work{kernel_name<Sum>(tables), {kFillings[0]}});
+      // Fixed point needs a survey first, and a long sum's weights don't fit in shared memory.
+      if (tables == kMaxAxes && !kFixed && !(long_sum && sizeof(typename Sum::Element) == 2))
+        work.branches.push_back(kFillings[1]);
+      work.branches.insert(work.branches.end(), kTeams + 2 * long_sum,
+                           kTeams + (Sum::kWeighs ? 3 : 1));
+    }
   });
 }
 

@@ -2,22 +2,17 @@
 #include <cmath>
 #include <numeric>
 
-#include "cuda/tiles.h"
+#include "cuda/kernels/tiles.h"
 
 namespace interp_ext::cuda {
 namespace {
 
-// Eight blocks of this size fit an H100's multiprocessor and leave it 60 KiB of L1.
-constexpr int64_t kSharedBytes = 23 << 10;
-constexpr int64_t kMostTargets = 16 << 10;
 // Wider tiles would hold fewer rows, and so reuse each weight less.
 constexpr int64_t kMostPixels = 1024, kMostChannels = 1024;
-// With fewer, the last wave of blocks leaves much of the device idle.
-constexpr int64_t kBlocksPerMultiprocessor = 24;
 constexpr int64_t kLineBytes = 128, kSectorBytes = 32;
-// The limit for one group's list of taps. With kSharedBytes it fits the 48 KiB that any device has.
-constexpr double kMostListBytes = 24 << 10;
-constexpr double kLoadCycles = 400, kSharedTapCycles = 80;
+// The blocks that a multiprocessor's shared memory is divided among.
+constexpr int kResidentBlocks = 8;
+constexpr double kSharedTapCycles = 80;
 
 int64_t column_bytes(Method method) { return kGroupRows * sum_size(method); }
 
@@ -25,12 +20,14 @@ int64_t tap_bytes(Method method) {
   return method == Method::float64 ? sizeof(GroupTap<double>) : sizeof(GroupTap<float>);
 }
 
-int64_t group_room(Method method) {
-  return kSharedBytes - padded(kZeroColumns) * column_bytes(method);
+int64_t group_room(Method method, const Context& context) {
+  const int64_t bytes = shared_budget(context, kResidentBlocks);
+  return std::min<int64_t>(bytes, context.device.block_shared_bytes / 2) -
+         padded(kZeroColumns) * column_bytes(method);
 }
 
-int64_t most_columns(Method method) {
-  return group_room(method) / column_bytes(method) / padded(8) * 8;
+int64_t most_columns(Method method, const Context& context) {
+  return group_room(method, context) / column_bytes(method) / padded(8) * 8;
 }
 
 // The dimensions that a tile spans besides its rows. Either may be kUnitDim.
@@ -94,13 +91,13 @@ bool is_too_sparse_for_packets(const Band& band, int packet) {
 bool plan_rows(Tiles& tiles, const Problem& problem, const Columns& columns, Method method,
                const Context& context) {
   const Dim* resized[kMaxAxes] = {&kUnitDim, &kUnitDim, columns.pixel};
-  int slot = kMiddleBand;
+  int label = kMiddleBand;
   for (int d = problem.rank - 1; d >= 0; --d) {
     const Dim* dim = &problem.dims[d];
     if (dim == columns.pixel || dim == columns.channel) continue;
     if (dim->target_length > kMaxIndex / tiles.rows.size) return false;
-    tiles.rows.add_outside(*dim, dim->axis == kUnchanged ? kNoSlot : slot);
-    if (dim->axis != kUnchanged) resized[slot--] = dim;
+    tiles.rows.add_outside(*dim, dim->axis == kUnchanged ? kNoLabel : label);
+    if (dim->axis != kUnchanged) resized[label--] = dim;
   }
   tiles.outer_stride = resized[kOuterBand]->source_stride;
   tiles.middle_stride = resized[kMiddleBand]->source_stride;
@@ -108,7 +105,8 @@ bool plan_rows(Tiles& tiles, const Problem& problem, const Columns& columns, Met
   if (!bands) return false;
   tiles.bands = *bands;
   const double row_taps = double(bands->of[kOuterBand].width) * bands->of[kMiddleBand].width;
-  if (row_taps * tap_bytes(method) > kMostListBytes) return false;
+  if (row_taps * tap_bytes(method) > context.device.block_shared_bytes / 2 - int(sizeof(Group)))
+    return false;
   tiles.row_taps = row_taps;
   return true;
 }
@@ -118,13 +116,14 @@ struct Shape {
 };
 
 // The widest tile of that many channels whose source fits in shared memory. It may have no pixels.
-Shape widest_shape(const Tiles& tiles, int64_t channels, int packet) {
+Shape widest_shape(const Tiles& tiles, int64_t channels, int packet, const Context& context) {
   const Band& band = tiles.bands.of[kPixelBand];
   const int64_t unit = tiles.pixel_unit, all_sources = source_length(band);
-  const int64_t room = most_columns(tiles.bands.method) / channels / unit * unit;
+  const int64_t room = most_columns(tiles.bands.method, context) / channels / unit * unit;
   // A tile's source may start up to a unit before its first tap.
   const int64_t fitting = all_sources <= room ? band.length : targets_within(band, room - unit + 1);
-  int64_t pixels = std::min({fitting, kMostPixels, kMostTargets / kGroupRows / channels});
+  int64_t pixels =
+      std::min({fitting, kMostPixels, context.tuning.tile_most_targets / kGroupRows / channels});
   if (pixels < band.length) {
     const int64_t least = tiles.to.access == Access::pixels ? packet : 1;
     if (pixels < least) return {};
@@ -137,10 +136,10 @@ Shape widest_shape(const Tiles& tiles, int64_t channels, int packet) {
 }
 
 // Fewer channels leave room for more pixels, so that tiles overlap less, but shorten each access.
-Shape choose_shape(const Tiles& tiles, int element_size, int packet) {
+Shape choose_shape(const Tiles& tiles, int element_size, int packet, const Context& context) {
   const int64_t unit = std::max<int64_t>(kSectorBytes / element_size, packet);
   if (tiles.channels <= unit || tiles.from.access == Access::pixels) {
-    return widest_shape(tiles, tiles.channels, packet);
+    return widest_shape(tiles, tiles.channels, packet, context);
   }
   Shape best;
   double least_cost = HUGE_VAL;
@@ -148,7 +147,7 @@ Shape choose_shape(const Tiles& tiles, int element_size, int packet) {
     if (most >= 2 * tiles.channels) continue;
     const bool whole = tiles.channels <= most;
     const Shape shape = widest_shape(
-        tiles, whole ? tiles.channels : even_piece(tiles.channels, most, unit), packet);
+        tiles, whole ? tiles.channels : even_piece(tiles.channels, most, unit), packet, context);
     if (shape.pixels == 0) continue;
     const double taps = double(tiles.row_taps) * shape.source_pixels / shape.pixels +
                         tiles.bands.of[kPixelBand].width;
@@ -168,7 +167,8 @@ bool plan_side(Tiles::Side& side, const Columns& columns, int64_t Dim::* stride,
   return double(side.pixel_stride) * pixels + double(side.channel_stride) * channels <= kMaxIndex;
 }
 
-bool plan_columns(Tiles& tiles, const Problem& problem, const Columns& columns) {
+bool plan_columns(Tiles& tiles, const Problem& problem, const Columns& columns,
+                  const Context& context) {
   if (columns.channel->target_length > kMaxIndex) return false;
   tiles.channels = columns.channel->target_length;
   const int packet = packet_length(problem.element_size, sum_size(tiles.bands.method));
@@ -181,7 +181,8 @@ bool plan_columns(Tiles& tiles, const Problem& problem, const Columns& columns) 
   tiles.pixel_unit =
       tiles.from.access == Access::pixels ? packet / std::gcd(packet, tiles.channels) : 1;
 
-  const auto [pixels, channels, source_pixels] = choose_shape(tiles, problem.element_size, packet);
+  const auto [pixels, channels, source_pixels] =
+      choose_shape(tiles, problem.element_size, packet, context);
   if (pixels == 0) return false;
   tiles.pixels = pixels;
   tiles.pitch = round_up(source_pixels * channels, 8);
@@ -201,10 +202,11 @@ bool plan_groups(Tiles& tiles, const Context& context) {
   const Method method = tiles.bands.method;
   const int64_t loaders = tiles.from.threads.divisor, storers = tiles.to.threads.divisor;
   const int64_t list_bytes = sizeof(Group) + tiles.row_taps * tap_bytes(method);
-  const int64_t fitting =
-      std::min(group_room(method) / (padded(tiles.pitch) * column_bytes(method) + list_bytes),
-               kMostTargets / (kGroupRows * tiles.pixels * tiles.tile_channels.divisor));
-  const int64_t plenty = all_groups * across / (kBlocksPerMultiprocessor * context.multiprocessors);
+  const int64_t fitting = std::min(
+      group_room(method, context) / (padded(tiles.pitch) * column_bytes(method) + list_bytes),
+      context.tuning.tile_most_targets / (kGroupRows * tiles.pixels * tiles.tile_channels.divisor));
+  const int64_t plenty =
+      all_groups * across / (context.tuning.tile_blocks * context.device.multiprocessors);
   const int64_t wanted = std::max(plenty, kTileThreads / std::max(loaders, storers));
   tiles.groups = std::max<int64_t>(std::min({wanted, fitting, all_groups}), 1);
   // Drops a few groups if that avoids a last round of loads by only a few threads, which would take
@@ -224,7 +226,9 @@ bool plan_groups(Tiles& tiles, const Context& context) {
   const auto rounds = [&](int64_t threads) {
     return ceil_div(tiles.groups * threads, kTileThreads);
   };
-  tiles.serial_cycles = rounds(loaders) * tiles.row_taps * kLoadCycles +
+  tiles.longest_loop =
+      rounds(loaders) * tiles.row_taps + rounds(storers) * tiles.bands.of[kPixelBand].width;
+  tiles.serial_cycles = rounds(loaders) * tiles.row_taps * context.tuning.load_cycles +
                         rounds(storers) * tiles.bands.of[kPixelBand].width * kSharedTapCycles;
   return true;
 }
@@ -239,7 +243,7 @@ std::optional<Tiles> plan_tiles(const Problem& problem, const Summation& summati
   if (long_sum || skips_most_of_the_source(problem, columns)) return std::nullopt;
   Tiles tiles{problem.source, problem.target, summation.byte_bias};
   const bool fits = plan_rows(tiles, problem, columns, summation.method, context) &&
-                    plan_columns(tiles, problem, columns) && plan_groups(tiles, context);
+                    plan_columns(tiles, problem, columns, context) && plan_groups(tiles, context);
   return fits ? std::optional(tiles) : std::nullopt;
 }
 

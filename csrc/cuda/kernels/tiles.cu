@@ -1,5 +1,5 @@
-#include "cuda/sums.cuh"
-#include "cuda/tiles.h"
+#include "cuda/kernels/sums.cuh"
+#include "cuda/kernels/tiles.h"
 
 namespace interp_ext::cuda {
 namespace {
@@ -69,7 +69,7 @@ __device__ __forceinline__ void list_taps(const Tiles& plan, const Tile& tile,
   for (int row = threadIdx.x >> plan.lane_bits; row < tile.groups * kGroupRows;
        row += kTileThreads >> plan.lane_bits) {
     const Place<int> place = locate(tile.first_row + min(row, tile.rows - 1), plan.rows);
-    const int z = place.slots[kOuterBand], y = place.slots[kMiddleBand];
+    const int z = place.indices[kOuterBand], y = place.indices[kMiddleBand];
     const int z_count = outer.count(z), y_count = middle.count(y);
     const Element* source =
         static_cast<const Element*>(plan.source) +
@@ -175,8 +175,8 @@ __device__ __forceinline__ auto load_row(const void* row, const Columns<Sum, acc
 
 // Sums the source over the taps of each row, into shared memory.
 template <class Sum, Access access>
-__device__ __forceinline__ void sum_down(const Tiles& plan, const Tile& tile,
-                                         const Shared<Sum>& shared) {
+__device__ __forceinline__ void sum_vertically(const Tiles& plan, const Tile& tile,
+                                               const Shared<Sum>& shared) {
   using Value = typename Sum::Value;
   constexpr int kCount = Columns<Sum, access>::kCount;
   // Has two taps' loads in flight at once, if there are registers for them.
@@ -221,8 +221,8 @@ __device__ __forceinline__ void sum_down(const Tiles& plan, const Tile& tile,
 
 // Sums the staged columns over the taps of each pixel, into the target.
 template <class Sum, Access access>
-__device__ __forceinline__ void sum_across(const Tiles& plan, const Tile& tile,
-                                           const Shared<Sum>& shared, const Sum& sum) {
+__device__ __forceinline__ void sum_horizontally(const Tiles& plan, const Tile& tile,
+                                                 const Shared<Sum>& shared, const Sum& sum) {
   using Value = typename Sum::Value;
   constexpr bool kPacked = access != Access::scattered;
   constexpr int kCount = Columns<Sum, access>::kCount;
@@ -299,28 +299,46 @@ __global__ void __launch_bounds__(kTileThreads, kFewRegisters<Sum> ? 6 : 5)
   __syncthreads();
 
   if (plan.from.access == Access::scattered) {
-    sum_down<Sum, Access::scattered>(plan, tile, shared);
+    sum_vertically<Sum, Access::scattered>(plan, tile, shared);
   } else {
-    sum_down<Sum, Access::channels>(plan, tile, shared);  // Also right for `pixels`.
+    sum_vertically<Sum, Access::channels>(plan, tile, shared);  // Also right for `pixels`.
   }
   const Sum sum(plan.bands, plan.byte_bias);
   __syncthreads();
 
   if (plan.to.access == Access::pixels) {
-    sum_across<Sum, Access::pixels>(plan, tile, shared, sum);
+    sum_horizontally<Sum, Access::pixels>(plan, tile, shared, sum);
   } else if (plan.to.access == Access::channels) {
-    sum_across<Sum, Access::channels>(plan, tile, shared, sum);
+    sum_horizontally<Sum, Access::channels>(plan, tile, shared, sum);
   } else {
-    sum_across<Sum, Access::scattered>(plan, tile, shared, sum);
+    sum_horizontally<Sum, Access::scattered>(plan, tile, shared, sum);
   }
 }
+
+template <class Sum>
+Work describe(std::vector<std::string> branches, int64_t longest_loop = 1) {
+  return {"tiles<" + name_of<Sum>() + ">", branches, longest_loop};
+}
+
+const char* const kSources[] = {"from scattered", "from packets", "from packets"};
+const char* const kTargets[] = {"to scattered", "to pixels", "to channels"};
 
 }  // namespace
 
 void launch_tiles(const Problem& problem, const Tiles& tiles, const Context& context) {
   with_sum</*long_sums=*/false>(problem, tiles.bands.method, [&](auto sum) {
-    launch(tile_kernel<typename decltype(sum)::type>, tiles, tiles.blocks, kTileThreads,
-           tiles.shared_bytes, context);
+    using Sum = typename decltype(sum)::type;
+    launch(tile_kernel<Sum>, tiles, tiles.blocks, kTileThreads, tiles.shared_bytes, context, [&] {
+      return describe<Sum>({kSources[int(tiles.from.access)], kTargets[int(tiles.to.access)]},
+                           tiles.longest_loop);
+    });
+  });
+}
+
+void list_tiles(std::vector<Work>& all) {
+  for_each_sum</*long_sums=*/false>([&](auto sum) {
+    all.push_back(describe<typename decltype(sum)::type>(
+        {kSources[0], kSources[1], kTargets[0], kTargets[1], kTargets[2]}));
   });
 }
 

@@ -1,5 +1,5 @@
-#include "cuda/bytes.h"
-#include "cuda/weights.cuh"
+#include "cuda/kernels/bytes.h"
+#include "cuda/tables/weights.cuh"
 
 namespace interp_ext::cuda {
 namespace {
@@ -37,28 +37,29 @@ struct Tile {
   uint8_t* target;
   int first_row, rows, first_pixel, columns;
   int first_source_row, source_rows, first_source_column, source_columns;
-  int down_bits, across_bits;
+  int vertical_bits, horizontal_bits;
 };
 
-__device__ __forceinline__ Tile locate_tile(const Bytes& plan, const Table<int>& down,
-                                            const Table<int>& across) {
+__device__ __forceinline__ Tile locate_tile(const Bytes& plan, const Table<int>& vertical,
+                                            const Table<int>& horizontal) {
   const auto [rest, pixel_tile] = divide(int(blockIdx.x), plan.pixel_tiles);
   const auto [plane, row_tile] = divide(rest, plan.row_tiles);
   const int channels = plan.channels.divisor;
   Tile tile;
-  tile.down_bits = fraction_bits(plan.bands.of[kDownBand], plan.bands.memory);
-  tile.across_bits = fraction_bits(plan.bands.of[kAcrossBand], plan.bands.memory);
+  tile.vertical_bits = fraction_bits(plan.bands.of[kVerticalBand], plan.bands.memory);
+  tile.horizontal_bits = fraction_bits(plan.bands.of[kHorizontalBand], plan.bands.memory);
   tile.first_row = row_tile * plan.rows;
-  tile.rows = min(plan.rows, int(plan.bands.of[kDownBand].length) - tile.first_row);
-  tile.first_source_row = down.first(tile.first_row);
-  tile.source_rows = down.end(tile.first_row + tile.rows - 1) - tile.first_source_row;
+  tile.rows = min(plan.rows, int(plan.bands.of[kVerticalBand].length) - tile.first_row);
+  tile.first_source_row = vertical.first(tile.first_row);
+  tile.source_rows = vertical.end(tile.first_row + tile.rows - 1) - tile.first_source_row;
 
   tile.first_pixel = pixel_tile * plan.pixels;
-  const int pixels = min(plan.pixels, int(plan.bands.of[kAcrossBand].length) - tile.first_pixel);
+  const int pixels =
+      min(plan.pixels, int(plan.bands.of[kHorizontalBand].length) - tile.first_pixel);
   tile.columns = pixels * channels;
-  tile.first_source_column = across.first(tile.first_pixel) * channels & -kWordBytes;
+  tile.first_source_column = horizontal.first(tile.first_pixel) * channels & -kWordBytes;
   tile.source_columns =
-      across.end(tile.first_pixel + pixels - 1) * channels - tile.first_source_column;
+      horizontal.end(tile.first_pixel + pixels - 1) * channels - tile.first_source_column;
 
   const Place<int> place = locate(plane, plan.planes);
   tile.source = plan.source + place.source + tile.first_source_row * plan.from.row_stride +
@@ -116,50 +117,51 @@ __device__ __forceinline__ void stage_strips(const Bytes& plan, const Tile& tile
   }
 }
 
-__device__ __forceinline__ void filter_across(const Bytes& plan, const Tile& tile,
-                                              const Table<int>& across, int strips,
-                                              const uint2* staged, uint8_t* filtered) {
+__device__ __forceinline__ void filter_horizontally(const Bytes& plan, const Tile& tile,
+                                                    const Table<int>& horizontal, int strips,
+                                                    const uint2* staged, uint8_t* filtered) {
   const int channels = plan.channels.divisor, pitch = plan.target_words.divisor * kWordBytes;
   for (int item = threadIdx.x; item < strips * int(plan.target_columns.divisor);
        item += kByteThreads) {
     const auto [strip, column] = divide(item, plan.target_columns);
     if (column >= tile.columns) continue;
     const auto [tile_pixel, channel] = divide(column, plan.channels);
-    const int pixel = tile.first_pixel + tile_pixel, taps = across.count(pixel);
+    const int pixel = tile.first_pixel + tile_pixel, taps = horizontal.count(pixel);
     const int start = strip * int(plan.source_words.divisor) * kWordBytes +
-                      across.first(pixel) * channels + channel - tile.first_source_column;
+                      horizontal.first(pixel) * channels + channel - tile.first_source_column;
     ByteSums<2> sums;
 #pragma unroll 4
     for (int tap = 0; tap < taps; ++tap) {
       const uint2 bytes = staged[padded_strip(start + tap * channels)];
-      sums.add(across.weight(pixel, tap), {bytes.x, bytes.y});
+      sums.add(horizontal.weight(pixel, tap), {bytes.x, bytes.y});
     }
 #pragma unroll
     for (int r = 0; r < kStripRows; ++r) {
       filtered[(strip * kStripRows + r) * pitch + column] =
-          sums.rounded(r, tile.across_bits) ^ 0x80;
+          sums.rounded(r, tile.horizontal_bits) ^ 0x80;
     }
   }
 }
 
-__device__ __forceinline__ void filter_down(const Bytes& plan, const Tile& tile,
-                                            const Table<int>& down, const uint32_t* filtered) {
+__device__ __forceinline__ void filter_vertically(const Bytes& plan, const Tile& tile,
+                                                  const Table<int>& vertical,
+                                                  const uint32_t* filtered) {
   const int pitch = plan.target_words.divisor;
   for (int item = threadIdx.x; item < tile.rows * pitch; item += kByteThreads) {
     const auto [tile_row, word] = divide(item, plan.target_words);
     const int column = word * kWordBytes, row = tile.first_row + tile_row;
     if (column >= tile.columns) continue;
-    const uint32_t* start = filtered + (down.first(row) - tile.first_source_row) * pitch + word;
-    const int taps = down.count(row);
+    const uint32_t* start = filtered + (vertical.first(row) - tile.first_source_row) * pitch + word;
+    const int taps = vertical.count(row);
     ByteSums<1> sums;
 #pragma unroll 4
-    for (int tap = 0; tap < taps; ++tap) sums.add(down.weight(row, tap), {start[tap * pitch]});
+    for (int tap = 0; tap < taps; ++tap) sums.add(vertical.weight(row, tap), {start[tap * pitch]});
 
     uint8_t* to = tile.target + tile_row * plan.to.row_stride + column * plan.to.column_stride;
     uint32_t packed = 0;
 #pragma unroll
     for (int b = 0; b < kWordBytes; ++b) {
-      const uint8_t byte = sums.rounded(b, tile.down_bits);
+      const uint8_t byte = sums.rounded(b, tile.vertical_bits);
       packed |= uint32_t(byte) << 8 * b;
       if (!plan.to.in_words && column + b < tile.columns) to[b * plan.to.column_stride] = byte;
     }
@@ -168,8 +170,8 @@ __device__ __forceinline__ void filter_down(const Bytes& plan, const Tile& tile,
 }
 
 __global__ void __launch_bounds__(kByteThreads, 4) byte_kernel(const __grid_constant__ Bytes plan) {
-  const Table<int> down(plan.bands, kDownBand), across(plan.bands, kAcrossBand);
-  const Tile tile = locate_tile(plan, down, across);
+  const Table<int> vertical(plan.bands, kVerticalBand), horizontal(plan.bands, kHorizontalBand);
+  const Tile tile = locate_tile(plan, vertical, horizontal);
   uint2* staged = shared_at<uint2>(0);
   uint8_t* filtered = shared_at<uint8_t>(plan.filtered_offset);
 
@@ -181,17 +183,26 @@ __global__ void __launch_bounds__(kByteThreads, 4) byte_kernel(const __grid_cons
       stage_strips<false>(plan, tile, top, strips, staged);
     }
     __syncthreads();
-    filter_across(plan, tile, across, strips, staged,
-                  filtered + top * plan.target_words.divisor * kWordBytes);
+    filter_horizontally(plan, tile, horizontal, strips, staged,
+                        filtered + top * plan.target_words.divisor * kWordBytes);
     __syncthreads();
   }
-  filter_down(plan, tile, down, reinterpret_cast<const uint32_t*>(filtered));
+  filter_vertically(plan, tile, vertical, reinterpret_cast<const uint32_t*>(filtered));
 }
+
+const char* const kSources[] = {"from bytes", "from words"};
+const char* const kTargets[] = {"to bytes", "to words"};
 
 }  // namespace
 
 void launch_bytes(const Bytes& bytes, const Context& context) {
-  launch(byte_kernel, bytes, bytes.blocks, kByteThreads, bytes.shared_bytes, context);
+  launch(byte_kernel, bytes, bytes.blocks, kByteThreads, bytes.shared_bytes, context, [&] {
+    return Work{"bytes", {kSources[bytes.from.in_words], kTargets[bytes.to.in_words]}};
+  });
+}
+
+void list_bytes(std::vector<Work>& all) {
+  all.push_back({"bytes", {kSources[0], kSources[1], kTargets[0], kTargets[1]}});
 }
 
 }  // namespace interp_ext::cuda

@@ -6,7 +6,7 @@
 // - A few long lines, such as audio: the axis has no table, and its taps are computed where used.
 #pragma once
 
-#include "cuda/bands.h"
+#include "cuda/tables/bands.h"
 
 namespace interp_ext::cuda {
 
@@ -14,7 +14,7 @@ constexpr int kGatherThreads = 256;
 // A thread computes up to this many targets that have the same taps, spread along an unchanged
 // dimension. Together they are one "position", and each is a "repeat".
 constexpr int kRepeats = 4;
-constexpr int kRepeatSlot = kMaxAxes;
+constexpr int kRepeatLabel = kMaxAxes;
 
 // The kernel's plan.
 struct Gather {
@@ -43,5 +43,7 @@ struct Gather {
 Gather plan_gather(const Problem& problem, const Summation& summation, const Context& context);
 
 void launch_gather(const Problem& problem, const Gather& gather, const Context& context);
+
+void list_gather(std::vector<Work>& all);
 
 }  // namespace interp_ext::cuda

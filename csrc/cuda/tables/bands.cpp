@@ -1,4 +1,4 @@
-#include "cuda/bands.h"
+#include "cuda/tables/bands.h"
 
 #include <algorithm>
 #include <stdexcept>

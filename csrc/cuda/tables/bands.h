@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "cuda/resize.h"
+#include "cuda/context.h"
 #include "cuda/walk.h"
 
 namespace interp_ext::cuda {
@@ -88,7 +88,11 @@ std::optional<Bands> tabulate(const Problem& problem, const Dim* const (&dims)[k
                               Method method, const Context& context);
 
 // About how many threads the device runs at once.
-inline int64_t resident_threads(const Context& context) { return 768 * context.multiprocessors; }
+inline int64_t resident_threads(const Context& context) {
+  return 768 * context.device.multiprocessors;
+}
+
+inline const Work kSurveyWork{"survey"}, kTablesWork{"tables"};
 
 // Gives `bands` their memory, and enqueues the kernels that fill it.
 void build_tables(Bands& bands, const Context& context);

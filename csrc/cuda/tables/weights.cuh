@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/fixed_point.h"
-#include "cuda/bands.h"
 #include "cuda/device.cuh"
+#include "cuda/tables/bands.h"
 
 namespace interp_ext::cuda {
 

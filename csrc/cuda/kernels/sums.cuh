@@ -5,7 +5,9 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include "cuda/weights.cuh"
+#include <tuple>
+
+#include "cuda/tables/weights.cuh"
 
 namespace interp_ext::cuda {
 
@@ -46,6 +48,7 @@ struct RealSum {
   using Element = Stored;
   using Value = Real;
   static constexpr bool kWeighs = true;
+  static constexpr Scalar kType = type;
   static constexpr bool kDouble = std::is_same_v<Real, double>;
 
   double byte_bias;
@@ -114,6 +117,31 @@ __device__ __forceinline__ auto narrow_packet(const Sum& sum,
     }
   }
   return packet;
+}
+
+template <class Sum>
+std::string name_of() {
+  if constexpr (!Sum::kWeighs) {
+    return "copy of " + std::to_string(sizeof(typename Sum::Element));
+  } else if constexpr (std::is_same_v<Sum, FixedPointSum>) {
+    return "fixed point";
+  } else {
+    const std::string types[] = {"float64", "float32", "float16", "bfloat16", "uint8"};
+    return types[int(Sum::kType)] +
+           (Sum::kDouble && Sum::kType != Scalar::float64 ? " in float64" : "");
+  }
+}
+
+// Calls `use(std::type_identity<Sum>())` with every sum that `with_sum` can choose.
+template <bool long_sums, class Use>
+void for_each_sum(Use use) {
+  const auto each = [&]<class... Sums>(std::tuple<Sums...>*) {
+    (use(std::type_identity<Sums>()), ...);
+  };
+  each((std::tuple<CopySum<uint8_t>, CopySum<uint16_t>, CopySum<uint32_t>, FixedPointSum, ByteSum,
+                   Float64Sum, Float32Sum<float>, Float16Sum<float>, BFloat16Sum<float>>*)nullptr);
+  if constexpr (long_sums)
+    each((std::tuple<Float32Sum<double>, Float16Sum<double>, BFloat16Sum<double>>*)nullptr);
 }
 
 // Calls `use(std::type_identity<Sum>())` with the sum for this problem. Types narrower than float64

@@ -1,9 +1,11 @@
 // A plain copy, for a contiguous tensor that the call does not change.
 #pragma once
 
-#include "cuda/resize.h"
+#include "cuda/context.h"
 
 namespace interp_ext::cuda {
+
+inline const Work kCopyWork{"copy"};
 
 void copy_bytes(const void* source, void* target, int64_t bytes, const Context& context);
 
