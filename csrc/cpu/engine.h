@@ -2,6 +2,7 @@
 // library of its own, so the linker can never merge one set's inline functions into another's.
 #pragma once
 
+#include "core/fused.h"
 #include "core/problem.h"
 #include "cpu/runtime/threads.h"
 
@@ -10,6 +11,7 @@ namespace interp_ext::cpu {
 struct Engine {
   void (*resize)(const Problem&, const Threads&);
   void (*forget_plans)();  // Frees the calling thread's cached plans.
+  void (*fused)(const FusedProblem&, const Threads&);
 };
 
 // Each engine's library exports one function, of this name and type.

@@ -9,48 +9,22 @@ namespace interp_ext {
 namespace {
 
 // OpenCV, Paddle and ONNX Runtime copy a tensor whose shape stays the same, whatever the scales.
-bool is_copy(const at::Tensor& input, const at::Tensor& output, const Arguments& arguments) {
+bool is_copy(c10::IntArrayRef input, c10::IntArrayRef output, const Arguments& arguments) {
   const Rules& rules = arguments.rules;
   if (!is_float32(rules.arithmetic) && rules.filter != Filter::inter_area) return false;
   for (size_t i = 0; i < arguments.dims.size(); ++i) {
     if (arguments.region_of(i) != Region{}) return false;
   }
-  return input.sizes() == output.sizes();
+  return input == output;
 }
 
-// `in` and `out` are the tensors of the forward direction.
-bool enlarges_any_axis(const at::Tensor& in, const at::Tensor& out, const Arguments& arguments) {
+// `in` and `out` are the sizes of the forward direction.
+bool enlarges_any_axis(c10::IntArrayRef in, c10::IntArrayRef out, const Arguments& arguments) {
   for (size_t i = 0; i < arguments.dims.size(); ++i) {
-    const int64_t dim = arguments.dims[i];
-    if (arguments.scale_of(i).value_or(double(out.size(dim)) / in.size(dim)) > 1) return true;
+    const int64_t dim = c10::maybe_wrap_dim(arguments.dims[i], in.size());
+    if (arguments.scale_of(i).value_or(double(out[dim]) / in[dim]) > 1) return true;
   }
   return false;
-}
-
-Changes describe_changes(const at::Tensor& input, const at::Tensor& output,
-                         const Arguments& arguments) {
-  Changes changes;
-  if (is_copy(input, output, arguments)) return changes;
-  const c10::IntArrayRef dims = arguments.dims;
-  const at::Tensor& in = arguments.adjoint ? output : input;
-  const at::Tensor& out = arguments.adjoint ? input : output;
-  Rules rules = arguments.rules;
-  if (rules.filter == Filter::inter_area && enlarges_any_axis(in, out, arguments)) {
-    rules.filter = Filter::inter_area_two_tap;
-  }
-  const Scalar type = scalar_of(c10::toRealValueType(input.scalar_type()));
-  const int64_t rank = input.dim();
-  for (int64_t d = 0; d < rank; ++d) {
-    for (size_t i = 0; i < dims.size(); ++i) {
-      if (dims[i] != d && dims[i] != d - rank) continue;
-      const auto axis = describe_axis(rules, type, in.size(d), out.size(d), arguments.scale_of(i),
-                                      arguments.region_of(i));
-      if (!axis) continue;
-      changes.dims.push_back(d);
-      changes.axes.push_back(*axis);
-    }
-  }
-  return changes;
 }
 
 // Fills the outputs whose samples lie outside the input, and resizes the rest. Kernels need
@@ -106,11 +80,37 @@ std::pair<int64_t, int64_t> byte_range(const at::Tensor& tensor) {
 
 }  // namespace
 
+Changes describe_changes(c10::IntArrayRef input, c10::IntArrayRef output, Scalar type,
+                         const Arguments& arguments) {
+  Changes changes;
+  if (is_copy(input, output, arguments)) return changes;
+  const c10::IntArrayRef dims = arguments.dims;
+  const c10::IntArrayRef in = arguments.adjoint ? output : input;
+  const c10::IntArrayRef out = arguments.adjoint ? input : output;
+  Rules rules = arguments.rules;
+  if (rules.filter == Filter::inter_area && enlarges_any_axis(in, out, arguments)) {
+    rules.filter = Filter::inter_area_two_tap;
+  }
+  const int64_t rank = input.size();
+  for (int64_t d = 0; d < rank; ++d) {
+    for (size_t i = 0; i < dims.size(); ++i) {
+      if (dims[i] != d && dims[i] != d - rank) continue;
+      const auto axis =
+          describe_axis(rules, type, in[d], out[d], arguments.scale_of(i), arguments.region_of(i));
+      if (!axis) continue;
+      changes.dims.push_back(d);
+      changes.axes.push_back(*axis);
+    }
+  }
+  return changes;
+}
+
 void run_passes(const at::Tensor& input, const at::Tensor& output, const Arguments& arguments,
                 RunPass* run) {
   if (output.numel() == 0) return;
   if (input.numel() == 0) return void(output.zero_());  // The gradient of resizing to nothing.
-  const Changes changes = describe_changes(input, output, arguments);
+  const Scalar type = scalar_of(c10::toRealValueType(input.scalar_type()));
+  const Changes changes = describe_changes(input.sizes(), output.sizes(), type, arguments);
   if (arguments.region) return run_region(input, output, changes, arguments, run);
   run_in_groups({input, output, changes, arguments.adjoint, arguments.rules.arithmetic}, run);
 }

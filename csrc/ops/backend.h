@@ -12,6 +12,10 @@ namespace interp_ext {
 // An uninitialised tensor with the dtype and device of `input`.
 using AllocateLike = at::Tensor(const at::Tensor& input, c10::IntArrayRef sizes, c10::MemoryFormat);
 
+// The axes of a checked call between tensors of those sizes.
+Changes describe_changes(c10::IntArrayRef input, c10::IntArrayRef output, Scalar type,
+                         const Arguments& arguments);
+
 // Resizes `input` into `output`. The arguments must have been checked, and the two tensors must
 // share no memory.
 void run_passes(const at::Tensor& input, const at::Tensor& output, const Arguments& arguments,

@@ -25,14 +25,6 @@ constexpr std::array kBorders{"clamp"sv, "drop"sv};
 constexpr std::array kArithmetics{"exact"sv, "torch"sv, "float32_product"sv, "float32_step"sv,
                                   "float32_quotient"sv};
 
-template <class Enum, class Names>
-Enum parse(const char* argument, const Names& names, std::string_view name) {
-  const auto found = std::find(names.begin(), names.end(), name);
-  TORCH_CHECK_VALUE(found != names.end(), argument, " must be one of ", c10::Join(", ", names),
-                    ", but got '", name, "'");
-  return Enum(found - names.begin());
-}
-
 template <class Result, class... Parameters>
 auto find_op(const char* name, Result (*)(c10::DispatchKeySet, Parameters...)) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Result(Parameters...)>();
@@ -55,12 +47,12 @@ auto call_op(const auto& op, std::optional<c10::DispatchKeySet> keys, const Argu
 
 Rules parse_rules(std::string_view filter, std::string_view coordinates, bool antialias,
                   double cubic_a, std::string_view border, std::string_view arithmetic) {
-  return {parse<Filter>("filter", kFilters, filter),
-          parse<Coordinates>("coordinates", kCoordinates, coordinates),
+  return {parse_name<Filter>("filter", kFilters, filter),
+          parse_name<Coordinates>("coordinates", kCoordinates, coordinates),
           antialias,
           cubic_a,
-          parse<Border>("border", kBorders, border),
-          parse<Arithmetic>("arithmetic", kArithmetics, arithmetic)};
+          parse_name<Border>("border", kBorders, border),
+          parse_name<Arithmetic>("arithmetic", kArithmetics, arithmetic)};
 }
 
 at::Tensor resize(const at::Tensor& input, const Arguments& arguments,

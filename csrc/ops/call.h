@@ -29,6 +29,15 @@ struct Arguments {
   }
 };
 
+// The value of an enum, given the names of all its values in order.
+template <class Enum, class Names>
+Enum parse_name(const char* argument, const Names& names, std::string_view name) {
+  const auto found = std::find(names.begin(), names.end(), name);
+  TORCH_CHECK_VALUE(found != names.end(), argument, " must be one of ", c10::Join(", ", names),
+                    ", but got '", name, "'");
+  return Enum(found - names.begin());
+}
+
 Rules parse_rules(std::string_view filter, std::string_view coordinates, bool antialias,
                   double cubic_a, std::string_view border, std::string_view arithmetic);
 

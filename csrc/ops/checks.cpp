@@ -12,10 +12,6 @@
 namespace interp_ext {
 namespace {
 
-bool is_plain(const at::Tensor& tensor) {
-  return tensor.layout() == at::kStrided && !tensor.is_quantized() && !tensor.is_nested();
-}
-
 void check_dtype(at::ScalarType dtype, const Arguments& arguments) {
   const bool nearest = is_nearest(arguments.rules.filter);
   const Scalar type = scalar_of(nearest ? c10::toRealValueType(dtype) : dtype);
@@ -49,39 +45,16 @@ void check_region(const Rules& rules, Region region) {
                     "the pool and inter_area filters take no region");
 }
 
-void check_axis(const Rules& rules, const c10::SymInt& in, const c10::SymInt& out,
-                std::optional<double> scale) {
-  const bool may_vanish =
-      rules.filter == Filter::pool || rules.arithmetic == Arithmetic::float32_quotient;
-  const int64_t shortest = may_vanish ? 0 : 1;
-  // A caller that lists every dimension may have an empty batch among them.
-  if (rules.arithmetic != Arithmetic::torch && TORCH_GUARD_OR_FALSE(in.sym_eq(0)) &&
-      TORCH_GUARD_OR_FALSE(out.sym_eq(0))) {
-    return;
-  }
-  TORCH_SYM_CHECK(in.sym_gt(0).sym_and(out.sym_ge(shortest)),
-                  "Input and output sizes should be greater than 0, but got input ", in,
-                  " and output ", out);
-  if (!scale || out.maybe_as_int() == 0) return;
-  TORCH_CHECK(std::isfinite(*scale) && *scale > 0x1p-63 && *scale < 0x1p63,
-              "scale must be a positive number between 2^-63 and 2^63, but got ", *scale);
-  // The filter is about 1 / scale wide, so this keeps it within a few times the input's length.
-  const auto length = in.maybe_as_int();
-  TORCH_CHECK(!rules.antialias || !length || *length * *scale >= 0.25, "scale ", *scale,
-              " is too small to antialias an axis of length ", in);
-}
-
 c10::SymDimVector checked_sizes(const at::Tensor& input, const Arguments& arguments) {
   const auto& [dims, size, scale, rules, adjoint, region, fill] = arguments;
-  TORCH_CHECK_NOT_IMPLEMENTED(is_plain(input), "input must be a dense, unquantized tensor");
+  check_plain("input", input);
   TORCH_CHECK(!dims.empty(), "dims must name at least one dimension");
   TORCH_CHECK(!region || region->size() == 2 * dims.size(),
               "region must have a start and an end for each of dims ", dims);
   TORCH_CHECK(size.size() == dims.size() && (!scale || scale->size() == dims.size()),
               "size and scale must each have one value for each of dims ", dims);
   TORCH_CHECK(input.dim() < kMaxRank, "input must have fewer than ", kMaxRank, " dimensions");
-  TORCH_CHECK_VALUE(std::abs(rules.cubic_a) <= 16, "cubic_a must be between -16 and 16, but got ",
-                    rules.cubic_a);
+  check_rules(rules);
 
   c10::SymDimVector sizes(input.sym_sizes());
   std::bitset<kMaxRank> seen;
@@ -134,6 +107,47 @@ void resize_into_meta(c10::DispatchKeySet, const at::Tensor& out, const at::Tens
 
 }  // namespace
 
+void check_plain(const char* name, const at::Tensor& tensor) {
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      tensor.layout() == at::kStrided && !tensor.is_quantized() && !tensor.is_nested(), name,
+      " must be a dense, unquantized tensor");
+}
+
+void check_rules(const Rules& rules) {
+  TORCH_CHECK_VALUE(std::abs(rules.cubic_a) <= 16, "cubic_a must be between -16 and 16, but got ",
+                    rules.cubic_a);
+}
+
+void check_axis(const Rules& rules, const c10::SymInt& in, const c10::SymInt& out,
+                std::optional<double> scale) {
+  const bool may_vanish =
+      rules.filter == Filter::pool || rules.arithmetic == Arithmetic::float32_quotient;
+  const int64_t shortest = may_vanish ? 0 : 1;
+  // A caller that lists every dimension may have an empty batch among them.
+  if (rules.arithmetic != Arithmetic::torch && TORCH_GUARD_OR_FALSE(in.sym_eq(0)) &&
+      TORCH_GUARD_OR_FALSE(out.sym_eq(0))) {
+    return;
+  }
+  TORCH_SYM_CHECK(in.sym_gt(0).sym_and(out.sym_ge(shortest)),
+                  "Input and output sizes should be greater than 0, but got input ", in,
+                  " and output ", out);
+  if (!scale || out.maybe_as_int() == 0) return;
+  TORCH_CHECK(std::isfinite(*scale) && *scale > 0x1p-63 && *scale < 0x1p63,
+              "scale must be a positive number between 2^-63 and 2^63, but got ", *scale);
+  // The filter is about 1 / scale wide, so this keeps it within a few times the input's length.
+  const auto length = in.maybe_as_int();
+  TORCH_CHECK(!rules.antialias || !length || *length * *scale >= 0.25, "scale ", *scale,
+              " is too small to antialias an axis of length ", in);
+}
+
+c10::SymBool has_sizes(const at::Tensor& tensor, c10::SymIntArrayRef sizes) {
+  if (tensor.dim() != std::ssize(sizes)) return false;
+  c10::SymBool fits = true;
+  for (size_t d = 0; d < sizes.size(); ++d)
+    fits = fits.sym_and(tensor.sym_size(d).sym_eq(sizes[d]));
+  return fits;
+}
+
 Scalar scalar_of(at::ScalarType dtype) {
   switch (dtype) {
     case at::kDouble:
@@ -173,16 +187,12 @@ at::Tensor checked_output(const at::Tensor& input, const Arguments& arguments, A
 
 void check_out(const at::Tensor& out, const at::Tensor& input, const Arguments& arguments) {
   const c10::SymDimVector sizes = checked_sizes(input, arguments);
-  TORCH_CHECK_NOT_IMPLEMENTED(is_plain(out), "out must be a dense, unquantized tensor");
+  check_plain("out", out);
   TORCH_CHECK(out.dtype() == input.dtype() && out.device() == input.device(),
               "out must have the input's dtype and device, ", input.dtype(), " on ", input.device(),
               ", but got ", out.dtype(), " on ", out.device());
-  c10::SymBool fits = out.dim() == input.dim();
-  for (int64_t d = 0; d < std::min(out.dim(), input.dim()); ++d) {
-    fits = fits.sym_and(out.sym_size(d).sym_eq(sizes[d]));
-  }
-  TORCH_SYM_CHECK(fits, "out must have the result's shape, ", c10::SymIntArrayRef(sizes),
-                  ", but got ", out.sym_sizes());
+  TORCH_SYM_CHECK(has_sizes(out, sizes), "out must have the result's shape, ",
+                  c10::SymIntArrayRef(sizes), ", but got ", out.sym_sizes());
   TORCH_CHECK(at::has_internal_overlap(out) != at::MemOverlap::Yes,
               "out must not be an expanded tensor: each of its elements needs its own memory");
 }

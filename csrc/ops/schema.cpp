@@ -13,6 +13,30 @@ TORCH_LIBRARY(interp_ext, library) {
   library.def(("resize(" + arguments + ") -> Tensor").c_str(), {at::Tag::pt2_compliant_tag});
   library.def(("resize_into(Tensor(a!) out, " + arguments + ") -> ()").c_str(),
               {at::Tag::pt2_compliant_tag});
+
+  // The fused ops. Each resizes `input` to `first_size`, slices `crop`, resizes that to `size`, and
+  // uses up the result. docs/architecture.md says what they return.
+  const auto define_fused = [&](const std::string& name, const std::string& rest) {
+    const std::string resizes =
+        "(Tensor input, SymInt[] size, float[]? scale, SymInt[]? first_size, float[]? first_scale, "
+        "SymInt[]? crop, str filter, str coordinates, bool antialias, float cubic_a, str border, "
+        "str arithmetic";
+    library.def((name + resizes + rest).c_str(), {at::Tag::pt2_compliant_tag});
+  };
+  define_fused("resize_argmax", ", ScalarType dtype) -> Tensor");
+  define_fused("resize_max", ") -> (Tensor values, Tensor indices)");
+  define_fused("resize_max_backward", ", Tensor grad_values, Tensor indices) -> Tensor");
+  define_fused("resize_threshold", ", float value, str comparison, Tensor? boxes) -> Tensor");
+  define_fused("resize_cross_entropy",
+               ", Tensor target, Tensor? weight, int ignore_index, str reduction, "
+               "float label_smoothing, bool with_gradient) "
+               "-> (Tensor loss, Tensor gradient, Tensor factor)");
+  define_fused("resize_softmax_stats",
+               ", Tensor target, int ignore_index, bool squared) "
+               "-> (Tensor nll, Tensor prob_sum, Tensor argmax)");
+  define_fused("resize_softmax_backward",
+               ", Tensor target, Tensor? weight, int ignore_index, float label_smoothing, "
+               "Tensor grad_loss, Tensor? grad_prob_sum, bool squared) -> Tensor");
 }
 
 }  // namespace interp_ext

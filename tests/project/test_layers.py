@@ -22,7 +22,15 @@ MAY_INCLUDE = {
     "cuda/kernels": ["core", *CUDA_BASICS, "cuda/tables"],
     "cuda": ["core", "cuda/kernels"],
     "ops": ["core"],
-    "ops/devices": ["core", "ops", "cpu/engine.h", "cpu/runtime/threads.h", "cuda/resize.h"],
+    "ops/fused": ["core", "ops"],
+    "ops/devices": [
+        "core",
+        "ops",
+        "ops/fused/backend.h",
+        "cpu/engine.h",
+        "cpu/runtime/threads.h",
+        "cuda/resize.h",
+    ],
     "python": ["core", "ops/call.h"],
 }
 SOURCES = sorted(path for path in CSRC.rglob("*") if path.is_file())

@@ -8,15 +8,20 @@
 #include "ops/devices/fallback.h"
 #include "ops/devices/huge_pages.h"
 #include "ops/devices/threads.h"
+#include "ops/fused/backend.h"
 
 namespace interp_ext {
 namespace {
 
-at::Tensor allocate(const at::Tensor& input, c10::IntArrayRef sizes, c10::MemoryFormat format) {
+at::Tensor allocate_as(const at::Tensor&, c10::IntArrayRef sizes, at::ScalarType dtype,
+                       c10::MemoryFormat format) {
   // Not at::empty, which fills the memory in deterministic mode.
   return at::detail::empty_generic(sizes, output_allocator(),
-                                   c10::DispatchKeySet(c10::DispatchKey::CPU), input.scalar_type(),
-                                   format);
+                                   c10::DispatchKeySet(c10::DispatchKey::CPU), dtype, format);
+}
+
+at::Tensor allocate(const at::Tensor& input, c10::IntArrayRef sizes, c10::MemoryFormat format) {
+  return allocate_as(input, sizes, input.scalar_type(), format);
 }
 
 void run(const Pass& pass) {
@@ -32,6 +37,19 @@ void run(const Pass& pass) {
                    pass.source.sizes(), " to ", pass.target.sizes());
 }
 
+void run_fused(const at::Tensor& input, const FusedProblem& problem) {
+  const cpu::Engine* engine = chosen_engine();
+  TORCH_CHECK_NOT_IMPLEMENTED(engine && engine->fused, "this engine has no fused kernels");
+  try {
+    engine->fused(problem, torch_threads());
+    return;
+  } catch (const std::bad_alloc&) {
+  } catch (const std::length_error&) {
+  }
+  TORCH_CHECK_WITH(OutOfMemoryError, false, "can't allocate the tables and rows to resize ",
+                   input.sizes());
+}
+
 }  // namespace
 
 // Frees the output that is kept for reuse, and the calling thread's plans.
@@ -40,6 +58,9 @@ INTERP_EXPORT void interp_ext_empty_cache() {
   forget_plans();
 }
 
-TORCH_LIBRARY_IMPL(interp_ext, CPU, library) { register_backend<allocate, run>(library); }
+TORCH_LIBRARY_IMPL(interp_ext, CPU, library) {
+  register_backend<allocate, run>(library);
+  register_fused_backend(library, {allocate_as, run_fused});
+}
 
 }  // namespace interp_ext
