@@ -1,6 +1,6 @@
 """A fast, exact drop-in for torch.nn.functional.interpolate."""
 
-from interp_ext import _integrations, compat  # noqa: F401
+from interp_ext import _integrations, compat, fused  # noqa: F401
 from interp_ext._native import empty_cache, library_path
 from interp_ext._version import __version__
 from interp_ext.functional import interpolate
@@ -13,6 +13,7 @@ __all__ = [
     "__version__",
     "compat",
     "empty_cache",
+    "fused",
     "interpolate",
     "is_patched",
     "library_path",

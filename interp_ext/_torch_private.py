@@ -35,6 +35,12 @@ may_be_transformed: Callable[[], bool] = _always
 with losing_on_error("torch.func"):
     may_be_transformed = torch._C._are_functorch_transforms_active
 
+# Tensors whose ops are the dispatcher's own. The last two stand in for them in a compiler.
+ORDINARY_TENSORS: set[type] = {torch.Tensor, torch.nn.Parameter}
+with losing_on_error("fused tracing"):
+    ORDINARY_TENSORS.add(torch._subclasses.fake_tensor.FakeTensor)
+    ORDINARY_TENSORS.add(torch._subclasses.functional_tensor.FunctionalTensor)
+
 # TorchScript is leaving torch piece by piece. Where a piece is gone, there is nothing to support.
 _jit = getattr(torch, "jit", None)
 is_jit_tracing: Callable[[], bool] = getattr(_jit, "is_tracing", _never)

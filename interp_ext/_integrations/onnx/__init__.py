@@ -12,7 +12,7 @@ from onnxscript import ir, opset18
 from torch.fx import Node
 from torch.onnx._internal.exporter import _dispatching
 
-from interp_ext._integrations.onnx import graph, lengths
+from interp_ext._integrations.onnx import fused, graph, lengths  # noqa: F401
 from interp_ext._integrations.onnx.nodes import translate_node
 from interp_ext._integrations.schema import RESIZE, bind
 
