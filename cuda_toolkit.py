@@ -85,12 +85,16 @@ def _compilers(major: int) -> Iterator[Path]:
 
 def _targets() -> tuple[str, ...]:
     """What TORCH_CUDA_ARCH_LIST or the visible GPUs ask for, with PTX for the newest."""
-    if (
-        os.environ.get("TORCH_CUDA_ARCH_LIST", "") in ("", "native")
-        and not torch.cuda.device_count()
-    ):
+    listed = os.environ.get("TORCH_CUDA_ARCH_LIST", "")
+    if listed in ("", "native") and not torch.cuda.is_available():
         os.environ["TORCH_CUDA_ARCH_LIST"] = DEFAULT_ARCHITECTURES
-    wanted = [flag.rpartition("=")[2] for flag in cpp_extension._get_cuda_arch_flags()]
+    try:
+        wanted = [flag.rpartition("=")[2] for flag in cpp_extension._get_cuda_arch_flags()]
+    except (ValueError, RuntimeError) as error:
+        raise NoToolkit(
+            f"torch finds no architectures from TORCH_CUDA_ARCH_LIST={listed!r}: {error}. "
+            f"Set it to a list such as {DEFAULT_ARCHITECTURES!r}"
+        ) from error
     targets = {target for target in wanted if _number(target) >= OLDEST_ARCHITECTURE}
     if not targets:
         raise NoToolkit("the kernels need compute capability 7.0. Set TORCH_CUDA_ARCH_LIST")

@@ -1,6 +1,7 @@
 """Builds the extensions against the torch of the environment that is being installed into."""
 
 import copy
+import ctypes
 import importlib.util
 import os
 import platform
@@ -10,9 +11,13 @@ import site
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from setuptools import Extension, setup
+from setuptools.errors import CCompilerError
+
+if TYPE_CHECKING:
+    from cuda_toolkit import Toolkit
 
 OLDEST_TORCH, NEWEST_TESTED_TORCH = (2, 11), (2, 16)
 SUPPORTED_TORCH = "torch>={}.{}".format(*OLDEST_TORCH)
@@ -28,7 +33,8 @@ Install torch and the build tools first, then build without isolation:
     uv pip install --no-build-isolation --no-cache <source>
 `uv build` and pip take --no-build-isolation too, and `python -m build` takes --no-isolation."""
 SOURCE = Path(__file__).resolve().parent / "csrc"
-CUDA_BINDING = "ops/devices/cuda.cpp"
+OPS = "libinterp_ext"
+CUDA_BINDINGS = "ops/devices/cuda*.cpp"
 sys.path.append(str(SOURCE.parent))  # For cuda_toolkit.py, which the build backend doesn't see.
 
 # Contraction would move taps; the code says `fma` where it means it.
@@ -81,37 +87,28 @@ def is_plain_library(name: str) -> bool:
     return name.rpartition(".")[2].startswith("lib")
 
 
-def add_cuda(ops: Extension, binding: Extension) -> dict[str, object]:
-    """Adds the kernels if there is a toolkit for them. Returns what the package is to know."""
-    from torch.utils import cpp_extension
+def without_cuda(reason: str) -> dict[str, object]:
+    """Says why, or stops if CUDA was demanded. Returns what the package is to know."""
+    if os.environ.get("INTERP_EXT_CUDA") == "1":
+        sys.exit(f"interp_ext: INTERP_EXT_CUDA=1 asks for the CUDA kernels, but {reason}.")
+    print(f"interp_ext: building for the CPU only: {reason}.", file=sys.stderr)
+    return {"CUDA_ARCHITECTURES": (), "NO_CUDA_REASON": reason}
 
-    from cuda_toolkit import NoToolkit, find_toolkit
 
-    try:
-        toolkit = find_toolkit()
-    except NoToolkit as reason:
-        if os.environ.get("INTERP_EXT_CUDA") == "1":
-            sys.exit(f"interp_ext: INTERP_EXT_CUDA=1 asks for the CUDA kernels, but {reason}.")
-        print(f"interp_ext: building for the CPU only: {reason}.", file=sys.stderr)
-        return {"CUDA_ARCHITECTURES": (), "NO_CUDA_REASON": str(reason)}
-    cpp_extension.CUDA_HOME = str(toolkit.root)
-    ops.sources = [
-        *ops.sources,
-        *files("cuda/**/*.cu"),
-        *files("cuda/**/*.cpp"),
-        *files(CUDA_BINDING),
-    ]
-    binding.define_macros.append(("INTERP_EXT_CUDA", None))
+def with_cuda(ops: Extension, toolkit: "Toolkit") -> Extension:
+    ops = copy.deepcopy(ops)
+    ops.sources += files("cuda/**/*.cu") + files("cuda/**/*.cpp") + files(CUDA_BINDINGS)
+    ops.define_macros.append(("INTERP_EXT_CUDA", None))
     ops.include_dirs += toolkit.include_dirs
     ops.extra_compile_args["nvcc"] = toolkit.nvcc_flags
     ops.extra_link_args = [*ops.extra_link_args, *toolkit.link_flags]
-    return {"CUDA_ARCHITECTURES": toolkit.targets, "NO_CUDA_REASON": ""}
+    return ops
 
 
 def extensions() -> list[Extension]:
     """The library of ops, its Python binding, and the CPU kernels for each instruction set."""
     core, cpu = files("core/*.cpp"), files("cpu/**/*.cpp")
-    ops = [path for path in files("ops/**/*.cpp") if path not in files(CUDA_BINDING)]
+    ops = [path for path in files("ops/**/*.cpp") if path not in files(CUDA_BINDINGS)]
     engines = [
         extension(
             f"libinterp_ext_cpu_{name}",
@@ -122,7 +119,7 @@ def extensions() -> list[Extension]:
         for name, (capability, flags) in ENGINES.items()
     ]
     return [
-        extension("libinterp_ext", core + ops, ["-O2"]),
+        extension(OPS, core + ops, ["-O2"]),
         extension("_C", core + files("ops/call.cpp") + files("python/*.cpp"), ["-O2"]),
         *engines,
     ]
@@ -159,9 +156,14 @@ def check_torch(version: str) -> dict[str, object]:
 
 def build_command(facts: dict[str, object]) -> type:
     import torch
+    from torch.utils import cpp_extension
     from torch.utils.cpp_extension import BuildExtension
 
+    from cuda_toolkit import NoToolkit, Toolkit, find_toolkit
+
     class Build(BuildExtension):
+        toolkit: Toolkit | None = None
+
         def run(self) -> None:
             if not self.use_ninja:
                 sys.exit("interp_ext: the build needs ninja on the PATH: pip install ninja")
@@ -175,7 +177,10 @@ def build_command(facts: dict[str, object]) -> type:
                     "Check the result with: python -m interp_ext",
                     file=sys.stderr,
                 )
-            facts.update(add_cuda(*self.extensions[:2]))
+            try:
+                self.toolkit = find_toolkit()
+            except NoToolkit as reason:
+                facts.update(without_cuda(str(reason)))
             super().run()
             package = Path(self.get_ext_fullpath("interp_ext._C")).parent
             lines = [f"{name} = {value!r}\n" for name, value in facts.items()]
@@ -187,6 +192,28 @@ def build_command(facts: dict[str, object]) -> type:
             return str(super().get_ext_filename(name))
 
         def build_extension(self, ext: Extension) -> None:
+            if self.toolkit and ext.name == f"interp_ext.{OPS}":
+                self.try_with_cuda(ext, self.toolkit)
+            else:
+                self.build_apart(ext)
+
+        def try_with_cuda(self, ops: Extension, toolkit: Toolkit) -> None:
+            cpp_extension.CUDA_HOME = str(toolkit.root)
+            try:
+                self.build_apart(with_cuda(ops, toolkit))
+                # It must load with torch's CUDA runtime, which may be older than the toolkit's.
+                ctypes.CDLL(os.path.abspath(self.get_ext_fullpath(ops.name)))
+            except (RuntimeError, CCompilerError, OSError) as error:
+                reason = (
+                    f"the kernels did not build with {toolkit.root}: {error}. pip shows the "
+                    "compiler's messages with -v. Set CUDA_HOME to another toolkit"
+                )
+                facts.update(without_cuda(reason))
+                self.build_apart(ops)
+            else:
+                facts.update(CUDA_ARCHITECTURES=toolkit.targets, NO_CUDA_REASON="")
+
+        def build_apart(self, ext: Extension) -> None:
             # The engines share their source files, so each needs a folder for its own objects.
             # So does each torch: its headers may be older than objects built against another.
             own = copy.copy(self)

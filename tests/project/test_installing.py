@@ -11,6 +11,7 @@ import pytest
 import torch
 from packaging.requirements import Requirement
 from setuptools import Distribution
+from setuptools.errors import LinkError
 
 from interp_ext import _build_check
 
@@ -65,19 +66,70 @@ def test_a_torch_that_is_too_old_is_refused(version, run_setup, monkeypatch):
 
 @pytest.fixture
 def run_build(run_setup, monkeypatch, tmp_path):
-    """Goes through the build but for compiling, and returns the facts that it records."""
+    """Goes through the build, with `compile` for the compilers. Returns the facts it records."""
+    monkeypatch.setenv("INTERP_EXT_CUDA", "0")
 
-    def run():
-        monkeypatch.setenv("INTERP_EXT_CUDA", "0")
+    def run(compile=lambda extension, path: None):
         options = run_setup("bdist_wheel")
         build = options["cmdclass"]["build_ext"](Distribution())
-        monkeypatch.setattr(type(build).__base__, "run", lambda _: None)
-        build.use_ninja, build.extensions = True, options["ext_modules"]
+        base = type(build).__base__
+        monkeypatch.setattr(base, "run", lambda _: [*map(build.build_extension, build.extensions)])
+        monkeypatch.setattr(base, "build_extension", lambda _, e: compile(e, tmp_path / e.name))
+        build.use_ninja, build.build_temp = True, str(tmp_path)
+        build.extensions = options["ext_modules"][::-1]  # Their order must not matter.
         build.get_ext_fullpath = lambda name: tmp_path / name
         build.run()
         return runpy.run_path(str(tmp_path / "_build_info.py"))
 
     return run
+
+
+@pytest.fixture
+def build_with_toolkit(run_build, monkeypatch):
+    """`fault` happens to the CUDA library. Returns the facts, and whether each build had CUDA."""
+    monkeypatch.syspath_prepend(ROOT)
+    toolkit = importlib.import_module("cuda_toolkit").Toolkit(Path("/toolkit"), 13, ("sm_90",))
+    monkeypatch.setattr("cuda_toolkit.find_toolkit", lambda: toolkit)
+    monkeypatch.setattr("torch.utils.cpp_extension.CUDA_HOME", None)
+    monkeypatch.delenv("INTERP_EXT_CUDA")
+
+    def build(fault):
+        attempts = []
+
+        def compile(extension, path):
+            has_cuda = any("cuda" in source for source in extension.sources)
+            assert has_cuda == ("-ltorch_cuda" in extension.extra_link_args)
+            if has_cuda or extension.name == "interp_ext.libinterp_ext":
+                attempts.append(has_cuda)
+            if has_cuda and isinstance(fault, Exception):
+                raise fault
+            if has_cuda and not fault:
+                path.symlink_to(Path(torch.__file__).with_name("lib") / "libc10.so")
+
+        return run_build(compile), attempts
+
+    return build
+
+
+def test_the_kernels_go_into_the_library_of_ops(build_with_toolkit):
+    facts, attempts = build_with_toolkit(None)
+    assert (facts["CUDA_ARCHITECTURES"], facts["NO_CUDA_REASON"]) == (("sm_90",), "")
+    assert attempts == [True]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [RuntimeError("Error compiling"), LinkError("no libcudart"), "cannot open shared object"],
+    ids=["compiling", "linking", "loading"],
+)
+def test_kernels_that_do_not_build_are_left_out(fault, build_with_toolkit, monkeypatch, capsys):
+    facts, attempts = build_with_toolkit(fault)
+    assert (facts["CUDA_ARCHITECTURES"], attempts) == ((), [True, False])
+    assert str(fault) in facts["NO_CUDA_REASON"]
+    assert f"for the CPU only: {facts['NO_CUDA_REASON']}" in capsys.readouterr().err
+    monkeypatch.setenv("INTERP_EXT_CUDA", "1")
+    with pytest.raises(SystemExit, match=f"INTERP_EXT_CUDA=1 .*{fault}"):
+        build_with_toolkit(fault)
 
 
 @pytest.mark.parametrize(
