@@ -76,10 +76,11 @@ def interpolate(
             plain = _native.interpolate_if_plain(
                 input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
             )
-            if plain is not None:
-                return plain
-        except RuntimeError:
-            pass  # The general path meets the same error, and knows what torch may yet accept.
+        except RuntimeError as error:
+            arguments = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+            return _handing_over.refused(error, input, arguments)
+        if plain is not None:
+            return plain
     arguments = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
     if has_torch_function_unary(input):
         return _handing_over.to_override(interpolate, input, arguments)
@@ -92,20 +93,10 @@ def interpolate(
         if input.is_quantized:
             return _handing_over.quantized(interpolate, input, arguments)
         return _handing_over.to_torch(input, arguments)
-    if input.dtype not in _FILTERED_DTYPES and "nearest" not in mode:
-        # torch takes a few such calls. Ask it first: a compiler stops at our op's refusal.
-        with contextlib.suppress(Exception):
-            return _handing_over.to_torch(input, arguments)
     try:
-        return _run_kernels(
-            input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
-        )
+        return _run_kernels(input, *arguments)
     except (TypeError, ValueError, RuntimeError) as error:
-        # Where Dynamo meets an error, it leaves the call to eager mode.
-        output = None if is_dynamo_compiling() else _handing_over.refused(error, input, arguments)
-        if output is None:
-            raise
-        return output
+        return _handing_over.refused(error, input, arguments)
 
 
 substitute_in_torchscript(interpolate, _stock.shared)
@@ -139,6 +130,9 @@ def _run_kernels(
         if recompute_scale_factor:
             raise ValueError("recompute_scale_factor is not meaningful with an explicit size")
     rules = _rules(mode, axes, align_corners, antialias)
+    # The op refuses these too, but by then a compiler would have recorded it.
+    if input.dtype not in _FILTERED_DTYPES and "nearest" not in mode:
+        raise NotImplementedError(f"{mode} takes one of {_FILTERED_DTYPES}, not {input.dtype}")
     return _native.resize(input, _SPATIAL_DIMS[axes], lengths, scale, rules)
 
 

@@ -41,3 +41,18 @@ def test_a_plain_call_is_the_one_that_python_would_make(shape, mode):
                 plain_calls += 1
     takes = functional._FILTERS.get(mode, (None, None))[1] in (None, len(shape) - 2)
     assert (plain_calls > 0) == (mode in MODES[:-3] and len(shape) > 2 and takes)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "area"])
+def test_a_call_that_runs_out_of_memory_is_not_tried_again(mode):
+    calls = []
+
+    class OutOfMemory(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            calls.append(func)
+            raise torch.OutOfMemoryError
+
+    x = torch.zeros(1, 2, 9, 10)
+    with pytest.raises(torch.OutOfMemoryError), OutOfMemory():
+        functional.interpolate(x, 7, mode=mode)
+    assert calls == [torch.ops.interp_ext.resize.default]
