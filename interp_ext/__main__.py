@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 
 from interp_ext import _build_info, _native, interpolate
+from interp_ext._cuda import variant_check
 
 # Lengths in a ratio of a power of two, on which every build of torch agrees with itself.
 CALLS: dict[str, tuple[tuple[int, ...], torch.dtype, dict[str, Any]]] = {
@@ -93,20 +94,37 @@ def check(device: torch.device) -> bool:
     return all(verdicts)
 
 
+def check_variants(gpu: torch.device) -> bool:
+    """Prints what went wrong, if anything. Returns whether all agree with the CPU."""
+    controls = _native.cuda_controls
+    trials = variant_check.solve_on_cpu()
+    faults, reached = variant_check.repeat_on(gpu, trials, controls)
+    for fault in faults:
+        print(f"  {fault}")
+    print(
+        f"  {len(trials)} calls reached {len(reached)} of the kernels' "
+        f"{len(controls.all_variants())} variants. Compared with the CPU: "
+        f"{f'{len(faults)} WRONG' if faults else 'ok'}\n"
+    )
+    return not faults
+
+
 def main() -> int:
     for name, value in describe_build().items():
         print(f"{name + ':':<17}{value}")
     devices = {torch.device("cpu"): "CPU"}
-    for index in range(torch.cuda.device_count()):
+    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
         devices[torch.device("cuda", index)] = f"cuda:{index}, {torch.cuda.get_device_name(index)}"
     passed = True
     for device, title in devices.items():
         print(f"\n{title}")
-        if _native.has_kernels(torch.empty(0, device=device)):
-            passed &= check(device)
-        else:
+        if not _native.has_kernels(torch.empty(0, device=device)):
             print("  No kernels for this device: interpolate hands its tensors to torch.")
-    print("\nAll checks passed." if passed else "\nFAILED: some results differ from torch's.")
+        elif device.type == "cuda" and not check_variants(device):
+            passed = False  # And it may be too broken to time.
+        else:
+            passed &= check(device)
+    print("\nAll checks passed." if passed else "\nFAILED: some results are wrong.")
     return 0 if passed else 1
 
 

@@ -1,10 +1,8 @@
 """Loads the compiled code, and is the one way in to the op."""
 
 import ctypes
-import functools
 import importlib
 import itertools
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from interp_ext._build_check import check_build, how_to_rebuild
+from interp_ext._cuda import controls
 
 check_build()  # Before the extension loads, or the user would meet an undefined symbol instead.
 
@@ -35,14 +34,19 @@ _library = ctypes.CDLL(library_path())  # The same library, for its few C functi
 _library.interp_ext_instruction_set.restype = ctypes.c_char_p
 _build_info = importlib.import_module("interp_ext._build_info")
 _C = importlib.import_module("interp_ext._C")
+_C.bind_has_cuda_kernels(ctypes.cast(_library.interp_ext_has_cuda_kernels, ctypes.c_void_p).value)
+# For the warning about a GPU without kernels. On AMD's, building again would not help.
+_remedy = "." if torch.version.hip else f", then {how_to_rebuild()}"
+_library.interp_ext_describe_build(
+    *(text.encode(errors="replace") for text in (_build_info.NO_CUDA_REASON, _remedy))
+)
 
 # The op's arguments after `scale`: filter, coordinates, antialias, cubic_a, border, arithmetic.
 Rules = tuple[str, str, bool, float, str, str]
 
-# In the order of cuda::Route. All but the first are for tests and tuning.
-CUDA_ROUTES = ("fastest", "tiled", "gathered", "untabulated")
-_HAS_CUDA = bool(_build_info.CUDA_ARCHITECTURES)
-
+# Only a build with the CUDA kernels has these controls.
+cuda_controls = controls.Controls(_library)
+CUDA_ROUTES, use_cuda_route = controls.ROUTES, cuda_controls.use_route
 
 # Takes the arguments of `interpolate`, and returns None unless they are of the plainest kind.
 interpolate_if_plain: Callable[..., torch.Tensor | None] = _C.interpolate_if_plain
@@ -81,28 +85,16 @@ def empty_cache() -> None:
     _library.interp_ext_empty_cache()
 
 
-def use_cuda_route(name: str) -> None:
-    """Sends CUDA tensors that way from now on, wherever it can take them."""
-    _library.interp_ext_use_cuda_route(CUDA_ROUTES.index(name))
-
-
 def has_kernels(input: torch.Tensor) -> bool:
-    if input.is_cuda:
-        if not _HAS_CUDA and not is_dynamo_compiling():
-            _warn_of_no_cuda()
-        return _HAS_CUDA and not input.is_quantized
-    return (input.is_cpu or input.is_meta) and not input.is_quantized
+    """Whether our kernels can take the tensor. For a GPU that they can't serve, it warns once."""
+    if input.is_quantized:
+        return False
+    return has_cuda_kernels(input.device.index) if input.is_cuda else input.is_cpu or input.is_meta
 
 
-@functools.cache
-def _warn_of_no_cuda() -> None:
-    # On an AMD GPU, building again would not help.
-    remedy = "." if torch.version.hip else f", then {how_to_rebuild()}"
-    warnings.warn(
-        "interp_ext was built without CUDA kernels, so torch resizes CUDA tensors. The reason: "
-        f"{_build_info.NO_CUDA_REASON}{remedy}",
-        stacklevel=4,
-    )
+# A Python function, so that Dynamo can be told to call it rather than trace it.
+def has_cuda_kernels(device: int) -> bool:
+    return bool(_C.has_cuda_kernels(device))
 
 
 def resize(

@@ -15,6 +15,9 @@
 
 namespace interp_ext {
 
+// The function of ops/devices/gpus.h, in the library of ops. It is set on import.
+inline bool (*has_cuda_kernels)(c10::DeviceIndex);
+
 // One valid combination of `interpolate`'s options, with the rules that functional.py gives it.
 struct Mode {
   std::string name;
@@ -50,11 +53,6 @@ class PlainCall {
   }
 
  private:
-#ifdef INTERP_EXT_CUDA
-  static constexpr bool kHasCuda = true;
-#else
-  static constexpr bool kHasCuda = false;
-#endif
   static constexpr double kLongest = 0x1p53;
 
   bool read_input(PyObject* object) {
@@ -63,8 +61,10 @@ class PlainCall {
       return false;
     }
     const at::Tensor& input = *(input_ = &THPVariable_Unpack(object));
-    if (!(input.is_cpu() || (kHasCuda && input.is_cuda())) || input.is_quantized() ||
-        input.is_nested() || input.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) {
+    const bool has_kernels =
+        input.is_cpu() || (input.is_cuda() && has_cuda_kernels(input.device().index()));
+    if (!has_kernels || input.is_quantized() || input.is_nested() ||
+        input.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) {
       return false;
     }
     axes_ = input.dim() - 2;

@@ -122,6 +122,12 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module, py::mod_gil_not_used()) {
       {"interpolate_if_plain", reinterpret_cast<PyCFunction>(interpolate_if_plain), METH_FASTCALL},
       {}};
   if (PyModule_AddFunctions(module.ptr(), fast_calls) < 0) throw py::error_already_set();
+  module.def("bind_has_cuda_kernels", [](uintptr_t address) {
+    has_cuda_kernels = reinterpret_cast<decltype(has_cuda_kernels)>(address);
+  });
+  // The wrapper turns the warning into Python's.
+  module.def("has_cuda_kernels",
+             torch::wrap_pybind_function([](int device) { return has_cuda_kernels(device); }));
   module.def("add_plain_mode", &add_plain_mode);
   module.def("resize", &Eager<>::call);
   module.def("resize_into", &Eager<at::Tensor>::call);

@@ -7,6 +7,7 @@ before an upgrade, or stock code to a patched program. Its public hooks, `cache_
 
 import functools
 import hashlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,8 @@ def _tag(model: GraphModule) -> str | None:
     nodes = [node for graph in graphs for node in graph.nodes]
     options = holds.in_force()
     if options is not None and any(map(_may_call_interpolate, nodes)):
-        return f"{_fingerprint()} {options}"
+        # The variable decides whose op such a call on a GPU becomes.
+        return f"{_fingerprint()} {options} {os.environ.get('INTERP_EXT_CUDA') == '0'}"
     return _fingerprint() if any(map(_is_our_op, nodes)) else None
 
 

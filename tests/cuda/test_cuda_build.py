@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 import torch
+from support.processes import call_in_new_process
+from support.profiling import kernels_run_by
 from torch._subclasses import FakeTensorMode
 
-from interp_ext import _build_info, _native
+from interp_ext import _build_info, interpolate
 
 
 @pytest.fixture
@@ -20,7 +22,7 @@ def finder(monkeypatch, tmp_path):
     spec.loader.exec_module(module)
     monkeypatch.setattr(module, "_compilers", lambda major: sorted(tmp_path.glob("*/nvcc")))
     monkeypatch.setattr(torch.version, "cuda", "13.0")
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.delenv("INTERP_EXT_CUDA", raising=False)
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "")
     return module
@@ -74,6 +76,14 @@ def test_the_reason_for_having_no_toolkit_is_given(nvcc, reason, finder, tmp_pat
         finder.find_toolkit()
 
 
+@pytest.mark.parametrize("listed", ["sm_90", "9", "8.0,9.0", "8.0;", "6.1"])
+def test_a_list_without_usable_architectures_is_a_reason(listed, finder, tmp_path, monkeypatch):
+    write_nvcc(tmp_path / "a")
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", listed)
+    with pytest.raises(finder.NoToolkit, match="TORCH_CUDA_ARCH_LIST"):
+        finder.find_toolkit()
+
+
 def test_cuda_can_be_left_out(finder, tmp_path, monkeypatch):
     write_nvcc(tmp_path / "a")
     monkeypatch.setenv("INTERP_EXT_CUDA", "0")
@@ -86,25 +96,32 @@ def test_the_kernels_are_registered_if_they_were_built():
     assert registered == bool(_build_info.CUDA_ARCHITECTURES) != bool(_build_info.NO_CUDA_REASON)
 
 
-def test_without_kernels_cuda_tensors_go_to_torch_with_one_warning(monkeypatch):
-    monkeypatch.setattr(_native, "_HAS_CUDA", False)
-    monkeypatch.setattr(_build_info, "NO_CUDA_REASON", "nvcc was not found. Install it")
-    _native._warn_of_no_cuda.cache_clear()
-    with FakeTensorMode():
-        x = torch.empty(1, 1, 4, 4, device="cuda")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert [_native.has_kernels(x), _native.has_kernels(x)] == [False, False]
-    (warning,) = caught
-    assert "nvcc was not found. Install it, then rebuild" in str(warning.message)
-
-
 def test_a_rocm_user_is_not_told_to_install_cuda(finder, monkeypatch):
     monkeypatch.setattr(torch.version, "hip", "7.0")
     monkeypatch.setattr(torch.version, "cuda", None)
     with pytest.raises(finder.NoToolkit, match="AMD GPUs") as reason:
         finder.find_toolkit()
-    monkeypatch.setattr(_build_info, "NO_CUDA_REASON", str(reason.value))
-    with pytest.warns(UserWarning, match="AMD GPUs") as caught:
-        _native._warn_of_no_cuda.__wrapped__()
-    assert "install" not in str(caught[0].message).lower()
+    assert "install" not in str(reason.value).lower()
+
+
+def resize_fake_cuda_tensors():
+    """Which ops are traced for two GPUs, and the warnings."""
+    with warnings.catch_warnings(record=True) as caught, FakeTensorMode():
+        warnings.simplefilter("always")
+        ops = []
+        for device in ("cuda:0", "cuda:1"):
+            x = torch.empty(1, 1, 4, 4, device=device)
+            ops.append(kernels_run_by(interpolate, x, 8))
+            graph = torch._dynamo.export(lambda x: interpolate(x, 8))(x).graph_module
+            ops.append("ours" if "interp_ext" in graph.code else "torch")
+    return ops, [str(warning.message) for warning in caught if "interp_ext" in str(warning.message)]
+
+
+@pytest.mark.torch_internals
+def test_without_kernels_or_on_request_cuda_tensors_go_to_torch_with_one_warning():
+    ops, (warning,) = call_in_new_process(resize_fake_cuda_tensors, INTERP_EXT_CUDA="0")
+    assert ops == ["torch"] * 4
+    if _build_info.NO_CUDA_REASON:
+        assert f"{_build_info.NO_CUDA_REASON}, then rebuild" in warning and "pip install" in warning
+    else:
+        assert "INTERP_EXT_CUDA=0 is set" in warning

@@ -10,7 +10,8 @@ import torch
 from support import emulation
 from support.cuda_cases import VARIANT_CASES, check_case
 
-from interp_ext import interpolate
+from interp_ext import _native, interpolate
+from interp_ext._cuda import variant_check
 
 pytestmark = pytest.mark.skipif(not emulation.LIBRARY, reason="needs `make emulate`")
 
@@ -29,10 +30,13 @@ def check_variant_cases():
             check_case(case, "cpu")
 
 
-def test_every_variant_of_every_kernel_is_reached():
-    launches = emulation.launches_of(check_variant_cases)
-    reached = {variant for launch in launches for variant in launch.variants}
-    assert sorted(reached) == sorted(emulation.all_variants())
+def test_the_self_check_reaches_every_variant_of_every_kernel():
+    _native.use_instruction_set(_native.instruction_sets()[0])
+    trials = variant_check.solve_on_cpu()
+    emulation.use_route("fastest", emulation.DEVICES["T4"])  # The GPU must make no difference.
+    outcome = variant_check.repeat_on(torch.device("cpu"), trials, emulation.controls())
+    assert outcome.faults == []
+    assert sorted(outcome.reached) == sorted(emulation.all_variants())
 
 
 @pytest.mark.parametrize(

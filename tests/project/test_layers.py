@@ -29,6 +29,8 @@ MAY_INCLUDE = {
         "ops/fused/backend.h",
         "cpu/engine.h",
         "cpu/runtime/threads.h",
+        "cuda/context.h",
+        "cuda/controls.h",
         "cuda/resize.h",
     ],
     "python": ["core", "ops/call.h"],

@@ -12,6 +12,7 @@
 #include "core/fixed_point.h"
 #include "core/table.h"
 #include "ops/backend.h"
+#include "ops/devices/gpus.h"
 
 namespace interp_ext {
 namespace {
@@ -104,6 +105,12 @@ at::Tensor allocate(const at::Tensor& input, c10::IntArrayRef sizes, c10::Memory
   return at::empty(sizes, input.options(), format);
 }
 
+void run(const Pass& pass) {
+  // Only a build without the CUDA kernels sends their tensors here. Asking makes it say so.
+  if (pass.source.is_cuda()) has_cuda_kernels(pass.source.device().index());
+  run_with_torch_ops(pass);
+}
+
 }  // namespace
 
 void run_with_torch_ops(const Pass& pass) {
@@ -127,7 +134,7 @@ void run_with_torch_ops(const Pass& pass) {
 }
 
 TORCH_LIBRARY_IMPL(interp_ext, CompositeExplicitAutograd, library) {
-  register_backend<allocate, run_with_torch_ops>(library);
+  register_backend<allocate, run>(library);
 }
 
 }  // namespace interp_ext

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/export.h"
+#include "cuda/controls.h"
 #include "cuda/resize.h"
 #include "cuda/walk.h"
 #include "device.h"
@@ -19,21 +20,10 @@ namespace {
 using namespace interp_ext;
 using namespace interp_ext::cuda;
 
-Route route;
-Tuning tuning;
-bool recording, dry_run;
-std::vector<Launch> record;
-
 // For Python, which copies the text before it calls again.
 const char* kept(std::string text) {
   static std::string last;
   return (last = std::move(text)).c_str();
-}
-
-std::string joined(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) text += (text.empty() ? "" : ";") + name;
-  return text;
 }
 
 void poison(std::byte* target, std::span<const Dim> dims, int element_size) {
@@ -51,6 +41,7 @@ void run(const Problem& problem, const cpu::Threads&) {
   static std::mutex one_device;
   const std::lock_guard lock(one_device);
 
+  const bool dry_run = is_dry_run();
   std::vector<std::unique_ptr<std::byte[]>> workspace;
   const auto allocate = [&](int64_t bytes) -> std::byte* {
     if (dry_run) return nullptr;
@@ -63,14 +54,12 @@ void run(const Problem& problem, const cpu::Threads&) {
     order_dims(ordered, &Dim::target_stride);
     poison(static_cast<std::byte*>(problem.target), dims_of(ordered), problem.element_size);
   }
-  resize(problem, {nullptr, describe_current_device(), route, tuning, allocate,
-                   recording ? &record : nullptr, dry_run});
+  resize(problem, make_context(nullptr, describe_current_device(), allocate));
 }
 
 }  // namespace
 
-INTERP_EXPORT const cpu::Engine* emulated_engine(int new_route, const int* device) {
-  route = Route(new_route);
+INTERP_EXPORT const cpu::Engine* emulated_engine(const int* device) {
   std::copy_n(device, emulator::attributes.size(), emulator::attributes.begin());
   static constexpr cpu::Engine kEngine{run, [] {}};
   return &kEngine;
@@ -87,41 +76,4 @@ INTERP_EXPORT const char* refusal() {
   } catch (const std::runtime_error& error) {
     return kept(std::string("throws ") + error.what());
   }
-}
-
-// A line for each constant: its name, and its default, least and greatest values.
-INTERP_EXPORT const char* constants() {
-  std::string lines;
-  for (const auto& [name, field, least, most] : tuning_constants()) {
-    lines += joined({std::string(name), std::to_string(Tuning{}.*field), std::to_string(least),
-                     std::to_string(most)}) +
-             "\n";
-  }
-  return kept(lines);
-}
-
-// Returns the complaint, if there is one.
-INTERP_EXPORT const char* tune(const char* name, int64_t value) {
-  try {
-    return set_constant(tuning, name, value), "";
-  } catch (const std::invalid_argument& error) {
-    return kept(error.what());
-  }
-}
-
-INTERP_EXPORT const char* variants() { return kept(joined(all_variants())); }
-
-INTERP_EXPORT void start_record(bool is_dry_run) { recording = true, dry_run = is_dry_run; }
-
-// A line for each launch: its kernel, blocks, threads, shared bytes, longest loop and variants.
-INTERP_EXPORT const char* finish_record() {
-  recording = dry_run = false;
-  std::string lines;
-  for (const auto& [work, blocks, threads, shared_bytes] : std::exchange(record, {})) {
-    lines += joined({work.kernel, std::to_string(blocks), std::to_string(threads),
-                     std::to_string(shared_bytes), std::to_string(work.longest_loop),
-                     joined(variants_of(work))}) +
-             "\n";
-  }
-  return kept(lines);
 }
