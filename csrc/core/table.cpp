@@ -68,23 +68,9 @@ Table pooling_table(const Axis& axis, Span outputs, Span inputs) {
 Table adjoint_table(const Axis& axis, Span inputs) {
   const Span outputs = readers_of(axis, inputs);
   const bool cuts_windows = axis.filter == Filter::pool && inputs.size() < axis.in;
-  const Table forward =
-      cuts_windows ? pooling_table(axis, outputs, inputs) : forward_table(axis, outputs);
-  Table table;
-  table.windows.resize(inputs.size());
-  table.starts.resize(inputs.size());
-  table.weights.reserve(forward.weights.size());
-  Span rows{0, 0};
-  for (int64_t j = inputs.first; j < inputs.end; ++j) {
-    while (rows.first < forward.size() && forward.windows[rows.first].end <= j) ++rows.first;
-    while (rows.end < forward.size() && forward.windows[rows.end].first <= j) ++rows.end;
-    table.windows[j - inputs.first] = {outputs.first + rows.first, outputs.first + rows.end};
-    table.starts[j - inputs.first] = table.weights.size();
-    for (int64_t d = rows.first; d < rows.end; ++d) {
-      table.weights.push_back(forward.weights[forward.starts[d] + j - forward.windows[d].first]);
-    }
-  }
-  return table;
+  return transposed(
+      cuts_windows ? pooling_table(axis, outputs, inputs) : forward_table(axis, outputs),
+      outputs.first, inputs);
 }
 
 }  // namespace
@@ -123,6 +109,43 @@ void Table::collapse() {
 
 Table make_table(const Axis& axis, bool adjoint, Span targets) {
   return adjoint ? adjoint_table(axis, targets) : forward_table(axis, targets);
+}
+
+Table transposed(const Table& forward, int64_t first_output, Span inputs) {
+  Table table;
+  table.windows.resize(inputs.size());
+  table.starts.resize(inputs.size());
+  table.weights.reserve(forward.weights.size());
+  Span rows{0, 0};
+  for (int64_t j = inputs.first; j < inputs.end; ++j) {
+    while (rows.first < forward.size() && forward.windows[rows.first].end <= j) ++rows.first;
+    while (rows.end < forward.size() && forward.windows[rows.end].first <= j) ++rows.end;
+    table.windows[j - inputs.first] = {first_output + rows.first, first_output + rows.end};
+    table.starts[j - inputs.first] = table.weights.size();
+    for (int64_t d = rows.first; d < rows.end; ++d) {
+      table.weights.push_back(forward.weights[forward.starts[d] + j - forward.windows[d].first]);
+    }
+  }
+  return table;
+}
+
+Table composed(const Table& first, const Table& last) {
+  const int64_t origin = last.sources().first;
+  Table table;
+  for (int64_t d = 0; d < last.size(); ++d) {
+    const Span window{first.windows[last.windows[d].first - origin].first,
+                      first.windows[last.windows[d].end - 1 - origin].end};
+    table.windows.push_back(window);
+    table.starts.push_back(table.weights.size());
+    table.weights.resize(table.weights.size() + window.size());
+    const Table::TapList outer = last.taps(d);
+    for (int64_t k = 0; k < outer.count; ++k) {
+      const Table::TapList inner = first.taps(outer.first + k - origin);
+      double* weights = table.weights.data() + table.starts[d] + (inner.first - window.first);
+      for (int64_t j = 0; j < inner.count; ++j) weights[j] += outer.weights[k] * inner.weights[j];
+    }
+  }
+  return table;
 }
 
 std::vector<int64_t> nearest_indices(const Axis& any_axis, Span targets) {

@@ -41,6 +41,12 @@ struct Table {
 // The rows `targets` of the axis's matrix, or of its transpose.
 Table make_table(const Axis& axis, bool adjoint, Span targets);
 
+// The rows `inputs` of the transpose of `forward`, whose first row is the output `first_output`.
+Table transposed(const Table& forward, int64_t first_output, Span inputs);
+
+// One resize after another, as one table. `first` has a row for each of last.sources().
+Table composed(const Table& first, const Table& last);
+
 // For a nearest filter, the input that each of `targets` copies.
 std::vector<int64_t> nearest_indices(const Axis& axis, Span targets);
 

@@ -4,6 +4,7 @@
 #include "cpu/direct/mean_pool.h"
 #include "cpu/direct/nearest_backward.h"
 #include "cpu/engine.h"
+#include "cpu/fused/fused.h"
 #include "cpu/plan/cache.h"
 
 namespace interp_ext::cpu {
@@ -71,10 +72,14 @@ void resize(const Problem& problem, const Threads& threads) {
   cache.run(problem, SumOrder::any, threads);
 }
 
+void fused(const FusedProblem& problem, const Threads& threads) {
+  std::visit([&](const auto& call) { run_fused(call, threads); }, problem);
+}
+
 }  // namespace
 
 INTERP_EXPORT const Engine* interp_ext_cpu_engine() {
-  static constexpr Engine kEngine{resize, [] { thread_cache() = {}; }};
+  static constexpr Engine kEngine{resize, [] { thread_cache() = {}; }, fused};
   return &kEngine;
 }
 

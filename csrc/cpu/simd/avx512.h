@@ -3,8 +3,6 @@
 
 #include <immintrin.h>
 
-#define INTERP_X86(name) _mm512_##name
-
 namespace interp_ext::cpu {
 
 using RawVector = __m512i;

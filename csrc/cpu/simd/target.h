@@ -13,6 +13,13 @@
 #define INTERP_HAS_FMA
 #endif
 
+// The x86 intrinsic of that name, at the width of the vectors.
+#ifdef CPU_CAPABILITY_AVX512
+#define INTERP_X86(name) _mm512_##name
+#else
+#define INTERP_X86(name) _mm256_##name
+#endif
+
 #define INTERP_INLINE inline __attribute__((always_inline))
 #define INTERP_LAMBDA __attribute__((always_inline))
 

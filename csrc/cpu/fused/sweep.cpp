@@ -1,0 +1,238 @@
+#include "cpu/fused/sweep.h"
+
+#include <atomic>
+
+#include "cpu/simd/lanes.h"
+#include "cpu/steps/horizontal.h"
+
+namespace interp_ext::cpu {
+namespace {
+
+// What the rows that a thread holds may take up.
+constexpr int64_t kRowBytes = 160 << 10;
+constexpr int64_t kWidestTile = 1024;
+// In resized logits: what makes a tile worth starting, and a thread worth waking.
+constexpr double kTileWork = 1 << 15, kThreadWork = 1 << 16;
+// Enough tiles to keep many threads busy to the end.
+constexpr int64_t kEnoughTiles = 64;
+
+Table table_of(const FusedAxis& axis, Span targets) {
+  Table last = make_table(axis.last, false, targets);
+  if (!axis.first) return last;
+  const Span read = last.sources();
+  return composed(
+      make_table(*axis.first, false, {axis.crop_start + read.first, axis.crop_start + read.end}),
+      last);
+}
+
+Table identity_table(int64_t length) {
+  return make_table(repeating_axis(length, length), false, {0, length});
+}
+
+// The smallest step at which bands never read the same source.
+template <class Bands>
+int64_t disjoint_step(const Bands& bands) {
+  int64_t step = 1;
+  for (int64_t i = 0; i + step < std::ssize(bands); ++i) {
+    while (i + step < std::ssize(bands) && bands[i + step].sources.first < bands[i].sources.end) {
+      ++step;
+    }
+  }
+  return step;
+}
+
+StepPointer make_row_filter(const Table& table, Scalar sum) {
+  const RowFormat format{/*channels=*/1, /*rows=*/16, sum, SumOrder::any};
+  StepPointer step = make_horizontal_permute(table, Sweep::kColumnSlot, format,
+                                             horizontal_transpose_cycles(table, format));
+  return step ? std::move(step) : make_horizontal_transpose(table, Sweep::kColumnSlot, sum);
+}
+
+}  // namespace
+
+Sweep::Sweep(const Logits& logits, Kind kind, const Threads& threads)
+    : logits(logits),
+      kind_(kind),
+      threads_(threads),
+      sum_(logits.type == Scalar::float64 ? Scalar::float64 : Scalar::float32) {
+  const double work = double(logits.batch) * logits.classes * logits.pixels();
+  const double read = double(logits.batch) * logits.classes * logits.axes[0].in() *
+                      logits.axes[1].in() * logits.axes[2].in();
+  worker_count_ = std::clamp<double>((work + read) / kThreadWork, 1, threads.count);
+
+  tile_classes = logits.classes;
+  if (kind == Kind::classes_apart) {
+    // Several classes go together only if they share cache lines, or one is too little work.
+    const double wanted = logits.strides.classes == 1 ? 16 : kTileWork / logits.pixels();
+    tile_classes = std::clamp<double>(wanted, 1, std::min<int64_t>(logits.classes, 16));
+  }
+
+  depth = table_of(logits.axes[0], {0, logits.axes[0].out()});
+  const FusedAxis& height = logits.axes[1];
+  const bool grows = height.out() > height.in() && kind != Kind::scatter;
+  Table blending = table_of(height, {0, height.out()});
+  staging = identity_table(grows ? height.in() : height.out());
+  if (!grows) std::swap(staging, blending);
+  make_groups(blending);
+  make_columns();
+  make_bands();
+}
+
+void Sweep::make_groups(const Table& height) {
+  const int most_rows = kind_ == Kind::classes_apart ? 1 : kBlockVectors;
+  const double rounding = sum_ == Scalar::float64 ? 0x1p-52 : 0x1p-23;
+  const auto has_same_taps = [](const Table::TapList& a, const Table::TapList& b) {
+    return a.first == b.first && a.count == b.count &&
+           std::equal(a.weights, a.weights + a.count, b.weights,
+                      [](double x, double y) { return (x == 0) == (y == 0); });
+  };
+  for (int64_t row = 0; row < height.size();) {
+    const Table::TapList taps = height.taps(row);
+    int rows = 1;
+    while (rows < most_rows && row + rows < height.size() &&
+           has_same_taps(taps, height.taps(row + rows))) {
+      ++rows;
+    }
+    rows = std::bit_floor(unsigned(rows));
+
+    RowGroup group{row, rows, height.windows[row], {std::ssize(row_taps)}, taps.count == 2};
+    for (int64_t k = 0; k < taps.count; ++k) {
+      if (taps.weights[k] == 0) continue;  // It would spread NaN.
+      RowTap& tap = row_taps.emplace_back(RowTap{taps.first + k});
+      for (int r = 0; r < rows; ++r) tap.weights[r] = height.taps(row + r).weights[k];
+    }
+    group.taps.end = row_taps.size();
+    for (int r = 0; r < rows && group.is_linear; ++r) {
+      const double* weights = height.taps(row + r).weights;
+      group.is_linear = std::abs(weights[0] + weights[1] - 1) <= rounding;
+    }
+    groups.push_back(group);
+    longest_window = std::max(longest_window, group.window.size());
+    row += rows;
+  }
+}
+
+void Sweep::make_columns() {
+  const FusedAxis& width = logits.axes[2];
+  const int64_t block = kBlockVectors * kLanesBytes / size_of(sum_);
+  const double rows =
+      longest_window * (kind_ == Kind::with_gradient ? 2 : 1) + double(width.in()) / width.out();
+  const double fitting = kRowBytes / (rows * tile_classes * size_of(sum_));
+  const int64_t widest = int64_t(std::clamp<double>(fitting, block, kWidestTile)) / block * block;
+  const int64_t tile_width = round_up(ceil_div(width.out(), ceil_div(width.out(), widest)), block);
+  // With an odd number of cache lines between classes, they spread over all of the cache's sets.
+  const int64_t line = kCacheLine / size_of(sum_);
+  pitch = (ceil_div(tile_width, line) | 1) * line;
+
+  columns_.resize(ceil_div(width.out(), tile_width));
+  const auto make = [&](int64_t first, int64_t end) {
+    for (int64_t i = first; i < end; ++i) {
+      Columns& columns = columns_[i];
+      columns.targets = {i * tile_width, std::min((i + 1) * tile_width, width.out())};
+      Table table = table_of(width, columns.targets);
+      columns.sources = table.sources();
+      if (kind_ == Kind::with_gradient) {
+        columns.adjoint = make_row_filter(transposed(table, 0, columns.sources), sum_);
+      }
+      if (kind_ == Kind::scatter) {
+        columns.table = std::move(table);
+      } else {
+        columns.filter = make_row_filter(table, sum_);
+      }
+    }
+  };
+  worker_count_ > 1 ? threads_.share(columns_.size(), make) : make(0, columns_.size());
+  for (const Columns& columns : columns_) {
+    widest_sources = std::max(widest_sources, columns.sources.size());
+  }
+}
+
+// Each band stages again the rows that it shares with the one before. So bands are halved only
+// while there are too few tiles, planes first, because they share no staged rows.
+void Sweep::make_bands() {
+  const int64_t across = logits.batch * ceil_div(logits.classes, tile_classes) * columns_.size();
+  const double rows_per_group = double(logits.axes[1].out()) / groups.size();
+  const double row_work = double(tile_classes) *
+                          std::max(columns_[0].targets.size(), widest_sources) *
+                          std::max(1.0, double(logits.axes[1].in()) / logits.axes[1].out());
+  int64_t planes = depth.size(), band_groups = groups.size();
+  const auto wants_more = [&] {
+    const int64_t tiles =
+        across * ceil_div(depth.size(), planes) * ceil_div(groups.size(), band_groups);
+    return tiles < kEnoughTiles &&
+           planes * band_groups * rows_per_group * row_work >= 2 * kTileWork;
+  };
+  while (planes > 1 && wants_more()) planes = ceil_div(planes, 2);
+  while (band_groups >= 16 && wants_more()) band_groups = ceil_div(band_groups, 2);
+
+  for (int64_t first = 0; first < depth.size(); first += planes) {
+    const int64_t end = std::min(first + planes, depth.size());
+    plane_bands_.push_back(
+        {{first, end}, {depth.windows[first].first, depth.windows[end - 1].end}});
+  }
+  for (int64_t first = 0; first < std::ssize(groups); first += band_groups) {
+    const int64_t end = std::min<int64_t>(first + band_groups, groups.size());
+    row_bands_.push_back({{first, end},
+                          {staging.windows[groups[first].window.first].first,
+                           staging.windows[groups[end - 1].window.end - 1].end}});
+  }
+}
+
+int64_t Sweep::tiles_per_image() const {
+  return ceil_div(logits.classes, tile_classes) * plane_bands_.size() * row_bands_.size() *
+         columns_.size();
+}
+
+void Sweep::clear(const LogitGradient& gradient) const {
+  const int64_t bytes = logits.batch * logits.classes * logits.axes[0].in() * logits.axes[1].in() *
+                        logits.axes[2].in() * size_of(sum_);
+  const auto clear_part = [&](int64_t first, int64_t end) {
+    std::memset(static_cast<char*>(gradient.data) + first, 0, end - first);
+  };
+  worker_count_ > 1 ? threads_.share(bytes, clear_part) : clear_part(0, bytes);
+}
+
+// A round takes every so-many-th band of each axis, such that no two of its tiles share a logit.
+void Sweep::share_tiles(c10::function_ref<void(int, const Tile&)> work) const {
+  const int64_t bands[] = {std::ssize(plane_bands_), std::ssize(row_bands_), std::ssize(columns_)};
+  std::array<int64_t, kMaxAxes> steps{1, 1, 1};
+  if (kind_ == Kind::with_gradient || kind_ == Kind::scatter) {
+    steps = {disjoint_step(plane_bands_), disjoint_step(row_bands_), disjoint_step(columns_)};
+  }
+  const int64_t class_bands = ceil_div(logits.classes, tile_classes);
+
+  for (int64_t round = 0; round < steps[0] * steps[1] * steps[2]; ++round) {
+    const int64_t firsts[] = {round / steps[2] / steps[1], round / steps[2] % steps[1],
+                              round % steps[2]};
+    int64_t counts[kMaxAxes], tiles = logits.batch * class_bands;
+    for (int axis = 0; axis < kMaxAxes; ++axis) {
+      tiles *= counts[axis] = ceil_div(bands[axis] - firsts[axis], steps[axis]);
+    }
+    const auto tile_at = [&](int64_t n) -> Tile {
+      int64_t band[kMaxAxes];
+      for (int axis = kMaxAxes - 1; axis >= 0; n /= counts[axis--]) {
+        band[axis] = firsts[axis] + n % counts[axis] * steps[axis];
+      }
+      const int64_t first_class = n % class_bands * tile_classes;
+      const Span rows = row_bands_[band[1]].targets;
+      return {((n * bands[0] + band[0]) * bands[1] + band[1]) * bands[2] + band[2],
+              n / class_bands,
+              {first_class, std::min(first_class + tile_classes, logits.classes)},
+              plane_bands_[band[0]].targets,
+              std::span(groups).subspan(rows.first, rows.size()),
+              columns_[band[2]]};
+    };
+    // Threads take tiles as they come free, a few at a time if there are very many.
+    const int workers = std::min<int64_t>(worker_count_, tiles);
+    const int64_t helping = ceil_div(tiles, workers * kEnoughTiles);
+    std::atomic<int64_t> next = 0;
+    const auto take_tiles = [&](int64_t slot, int64_t) {
+      for (int64_t first; (first = next.fetch_add(helping)) < tiles;) {
+        for (int64_t n = first; n < std::min(first + helping, tiles); ++n) work(slot, tile_at(n));
+      }
+    };
+    workers > 1 ? threads_.share(workers, take_tiles) : take_tiles(0, 1);
+  }
+}
+
+}  // namespace interp_ext::cpu
