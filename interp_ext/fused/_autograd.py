@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.autograd import Function
 
 from interp_ext.fused import _ops
-from interp_ext.fused._ops import call_below_autograd
 
 _COUNT = _ops.RESIZE_ARGUMENTS
 
@@ -22,7 +21,7 @@ Arguments = tuple[Any, ...]
 class ResizeMax(Function):
     @staticmethod
     def forward(ctx: Any, input: Tensor, resize: Arguments) -> tuple[Tensor, Tensor]:
-        values, indices = call_below_autograd(_ops.MAX, input, *resize)
+        values, indices = _ops.call_below_autograd(_ops.MAX, input, *resize)
         ctx.save_for_backward(input, indices)
         ctx.resize = resize
         ctx.set_materialize_grads(False)
@@ -48,7 +47,7 @@ class ResizeCrossEntropy(Function):
         target, weight, ignore_index, reduction, label_smoothing = leading[_COUNT:]
         ctx.resize, ctx.options = leading[:_COUNT], (ignore_index, label_smoothing)
         ctx.is_reduced = reduction != "none"
-        loss, gradient, factor = call_below_autograd(
+        loss, gradient, factor = _ops.call_below_autograd(
             _ops.CROSS_ENTROPY, input, *leading, is_asked_for or ctx.is_reduced
         )
         ctx.save_for_backward(input, target, weight, gradient, factor)
@@ -76,7 +75,7 @@ class ResizeCrossEntropy(Function):
 class ResizeSoftmaxStats(Function):
     @staticmethod
     def forward(ctx: Any, input: Tensor, arguments: Arguments) -> tuple[Tensor, Tensor, Tensor]:
-        nll, prob_sum, labels = call_below_autograd(_ops.SOFTMAX_STATS, input, *arguments)
+        nll, prob_sum, labels = _ops.call_below_autograd(_ops.SOFTMAX_STATS, input, *arguments)
         *ctx.resize, target, ctx.ignore_index, ctx.squared = arguments
         ctx.save_for_backward(input, target)
         ctx.set_materialize_grads(False)

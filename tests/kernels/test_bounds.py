@@ -4,36 +4,17 @@ AddressSanitizer does not see gathers and masked loads. A page that cannot be re
 stray read is a crash.
 """
 
-import ctypes
-import mmap
 import sys
 
 import pytest
-import torch
 from support.cases import CHANNEL_CASES, SHORT_ROW_CASES, SMALL_CASES, TRANSPOSED_CASES, VIEW_CASES
 from support.checks import assert_same_bits, input_gradient, resizer
 from support.kernels import on_each_instruction_set
+from support.tensors import beside_unreadable_page
 
 from interp_ext import empty_cache
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
-
-PROT_NONE = 0
-
-
-def beside_unreadable_page(tensor, side):
-    """A copy whose storage touches such a page at its "start" or at its "end"."""
-    page, length = mmap.PAGESIZE, tensor.untyped_storage().nbytes()
-    total = (length // page + 3) * page
-    memory = torch.frombuffer(mmap.mmap(-1, total), dtype=torch.uint8)
-    for offset in (0, total - page):
-        address = ctypes.c_void_p(memory.data_ptr() + offset)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), PROT_NONE) == 0
-    start = page if side == "start" else total - page - length
-    stored = memory[start : start + length].view(tensor.dtype)
-    stored.copy_(tensor.as_strided(stored.shape, (1,), 0))
-    offset = stored.storage_offset() + tensor.storage_offset()
-    return stored.as_strided(tensor.shape, tensor.stride(), offset)
 
 
 def check_stays_inside(function, tensor):

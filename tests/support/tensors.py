@@ -1,5 +1,8 @@
 """Seeded test data in every memory layout."""
 
+import ctypes
+import mmap
+
 import torch
 
 DENSE_LAYOUTS = ("contiguous", "channels_last")
@@ -16,6 +19,7 @@ VIEW_LAYOUTS = (
     "expanded_scalar",
 )
 LAYOUTS = DENSE_LAYOUTS + VIEW_LAYOUTS
+PROT_NONE = 0
 
 
 def random_values(shape, dtype=torch.float32, seed=0):
@@ -46,6 +50,21 @@ def random_tensor(shape, dtype=torch.float32, layout="contiguous", device="cpu",
     storage = torch.full((max(extent, 0),), gap, dtype=dtype, device=device)
     tensor = storage.as_strided(stored, strides, offset)
     return tensor.copy_(random_values(stored, dtype, seed)).expand(shape)
+
+
+def beside_unreadable_page(tensor, side):
+    """A copy whose storage touches such a page at its "start" or at its "end"."""
+    page, length = mmap.PAGESIZE, tensor.untyped_storage().nbytes()
+    total = (length // page + 3) * page
+    memory = torch.frombuffer(mmap.mmap(-1, total), dtype=torch.uint8)
+    for offset in (0, total - page):
+        address = ctypes.c_void_p(memory.data_ptr() + offset)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), PROT_NONE) == 0
+    start = page if side == "start" else total - page - length
+    stored = memory[start : start + length].view(tensor.dtype)
+    stored.copy_(tensor.as_strided(stored.shape, (1,), 0))
+    offset = stored.storage_offset() + tensor.storage_offset()
+    return stored.as_strided(tensor.shape, tensor.stride(), offset)
 
 
 def _expanded(layout, rank):
