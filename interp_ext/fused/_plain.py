@@ -113,14 +113,12 @@ def _cross_entropy(
     logits, target = resize.apply(), target.long()
     weight = None if weight is None else weight.to(logits.dtype)
     counts = target != ignore_index
-    loss = F.cross_entropy(
-        logits,
-        target,
-        weight,
-        ignore_index=ignore_index,
-        reduction="none",
-        label_smoothing=label_smoothing,
-    )
+    # Not F.cross_entropy: its export to ONNX drops the smoothing, and vmap can't batch its targets.
+    log_p = logits.log_softmax(1)
+    loss = F.nll_loss(log_p, target, weight, ignore_index=ignore_index, reduction="none")
+    if label_smoothing:
+        terms = log_p if weight is None else log_p * _over_pixels(weight, target)
+        loss = (1 - label_smoothing) * loss - label_smoothing * terms.mean(1).where(counts, 0)
     gradient, factor = loss.new_zeros(0), loss.new_ones(())
     if reduction == "none":
         return loss.contiguous(), gradient, factor
@@ -130,7 +128,7 @@ def _cross_entropy(
         total_weight = _target_weights(target, counts, weight, logits.dtype).sum()
         loss, factor = loss / total_weight, total_weight.reciprocal().where(counts.any(), 0)
     if with_gradient:
-        gradient = _loss_gradient(logits.softmax(1), target, counts, weight, label_smoothing)
+        gradient = _loss_gradient(log_p.exp(), target, counts, weight, label_smoothing)
         gradient = resize.transpose(gradient.where(counts.unsqueeze(1), 0))
     return loss, gradient, factor
 
@@ -140,9 +138,9 @@ def _softmax_stats(
     resize: Resize, target: Tensor, ignore_index: int, squared: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     logits, target = resize.apply(), target.long()
-    log_probabilities = logits.log_softmax(1)
-    nll = F.nll_loss(log_probabilities, target, ignore_index=ignore_index, reduction="none")
-    terms = log_probabilities.exp().where((target != ignore_index).unsqueeze(1), 0)
+    log_p = logits.log_softmax(1)
+    nll = F.nll_loss(log_p, target, ignore_index=ignore_index, reduction="none")
+    terms = log_p.exp().where((target != ignore_index).unsqueeze(1), 0)
     prob_sum = (terms.square() if squared else terms).sum(resize.dims)
     return nll.contiguous(), prob_sum.contiguous(), logits.argmax(1).contiguous()
 

@@ -10,11 +10,12 @@ import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from support.checks import input_gradient
+from support.fused_cases import FusedCase
 from support.profiling import kernels_run_by
 from support.tensors import random_tensor
 from torch import nn
 
-from interp_ext import compat, interpolate, patch, resize
+from interp_ext import compat, fused, interpolate, patch, resize
 
 pytestmark = pytest.mark.torch_internals
 
@@ -99,6 +100,33 @@ def check_dtensors():
     torch.testing.assert_close(filled_once, crop(PROCESSES * IMAGES))
 
 
+def check_fused_operators():
+    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+
+    mesh = dist.init_device_mesh("cpu", (PROCESSES,))
+    case = FusedCase(IMAGES.shape, (9, 13))
+    x, target = case.input(), case.target()
+    target[0, 1:] = -100  # A mean of the shards' means would now be wrong.
+    weight, boxes = random_tensor((5,)), random_tensor((4, 5, 4)).cumsum(2) * 5
+
+    def compute(x, target, weight, boxes):
+        x = x.detach().requires_grad_()
+        stats, largest = fused.softmax_stats(x, target), fused.max(x, (9, 13), crop=(1, 1, 4, 6))
+        mean = fused.cross_entropy(x, target, weight, label_smoothing=0.1)
+        loss = mean + stats.prob_sum.square().mean() + (stats.nll * largest.values).mean()
+        with torch.inference_mode():
+            labels = fused.argmax(x, 7)
+        mask = fused.threshold(x, (9, 13), boxes=boxes)
+        return mean, *stats, *largest, labels, mask, *torch.autograd.grad(loss, x)
+
+    expected = compute(x, target, weight, boxes)
+    inputs = [distribute_tensor(x, mesh, [p]) for p in (Shard(0), Shard(1), Shard(2))]
+    for logits in [*inputs, DTensor.from_local(x / PROCESSES, mesh, [Partial()])]:
+        others = zip((target, weight, boxes), (Shard(0), Replicate(), Shard(0)), strict=True)
+        results = compute(logits, *(distribute_tensor(t, mesh, [p]) for t, p in others))
+        torch.testing.assert_close(tuple(result.full_tensor() for result in results), expected)
+
+
 def run_process(rank, rendezvous):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     torch.set_num_threads(1)
@@ -106,6 +134,7 @@ def run_process(rank, rendezvous):
     dist.init_process_group("gloo", rendezvous, patience, world_size=PROCESSES, rank=rank)
     check_ddp_step()
     check_dtensors()
+    check_fused_operators()
     dist.destroy_process_group()
     # gloo's threads can outlive that, and abort if they free a tensor while Python shuts down.
     os._exit(0)
