@@ -1,5 +1,6 @@
 # make test       run the tests; ARGS="-k uint8" goes to pytest
 # make bench      check and time the workloads beside torch; ARGS=--help lists the options
+# make bench-fused  the same for the fused operators, with their peak memory
 # make sanitize   run the ops and the CPU kernels under AddressSanitizer and UBSan (Linux, GCC)
 # make emulate    run the CUDA kernels on an emulated device, under the same sanitizers
 # make gpu-check  build, test and time on a GPU, offline, with python3's torch; RESULTS=<folder>
@@ -38,7 +39,7 @@ SANITIZED := build/sanitize/lib
 SANITIZED_TESTS := $(addprefix api/test_,autograd bad_input dtypes inter_area layout operator resize) \
   $(addprefix kernels/test_,batches engine_paths few_lines large_random non_finite properties threads values)
 
-.PHONY: test bench sanitize lint build clean always
+.PHONY: test bench bench-fused sanitize lint build clean always
 .DELETE_ON_ERROR:
 
 test: $(STAMPS)/extra-test build
@@ -46,6 +47,10 @@ test: $(STAMPS)/extra-test build
 
 bench: $(STAMPS)/extra-bench build
 	$(PYTHON) -m benchmarks $(ARGS)
+
+# The whole jobs run transformers' models, which come with the tests' packages.
+bench-fused: $(STAMPS)/extra-test build
+	$(PYTHON) -m benchmarks.fused $(ARGS)
 
 # Run from the sanitized package's folder, so that it is the one imported. The engines also count
 # how often each line runs, and the last test checks that none was left out.

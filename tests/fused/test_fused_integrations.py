@@ -1,4 +1,4 @@
-"""The fused operators under the rest of PyTorch: compilers, exporters, transforms and subclasses."""
+"""The fused operators in compilers, exporters and transforms, and on subclasses."""
 
 import io
 from unittest import mock
