@@ -1,19 +1,23 @@
 """Check interp_ext against torch and time the two side by side."""
 
 import argparse
+import os
 import re
 import secrets
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 import torch
 
-from . import console, peers, suites, tables
+from interp_ext import _native
+
+from . import console, peers, suites
 from .case import DTYPES, GRADIENTS, LAYOUTS, Case
-from .contest import LIMIT, OURS, TORCH, Benchmark, Settings, Unsupported
-from .results import Environment, Row, Run
-from .timing import median_seconds
+from .contest import Benchmark, Settings
+from .results import Environment, Run
+from .running import StickyError, run_suite
 
 INTERPOLATE_OPTIONS = (
     "size",
@@ -36,18 +40,19 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,
-        epilog="suites:\n" + "\n".join(f"  {n:10}{suites.describe(n)}" for n in suites.NAMES),
+        epilog="suites:\n" + "\n".join(f"  {n:13}{suites.describe(n)}" for n in suites.NAMES),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help="see below (default: models)")
     add("-k", "--filter", type=re.compile, default="", metavar="REGEX", help="cases to run")
-    add("--seconds", type=float, default=0.7, help="time budget per row (default: %(default)s)")
+    add("--seconds", type=float, default=0.7, help="per row; 0 only checks (default: 0.7)")
     add("--threads", type=int, help="threads for every contender (default: torch's)")
     add("--device", default="cpu", help="such as cuda (default: %(default)s)")
     add("--no-check", dest="check", action="store_false", help="time without checking results")
     add("--peers", nargs="*", choices=peers.NAMES, help="time these too (none named: all)")
     add("--json", type=Path, metavar="FILE", help="save the results, for benchmarks.report")
+    add("--resume", action="store_true", help="go on with the run that is saved in that file")
     add("--seed", type=int, default=secrets.randbelow(10**6), help="of the sweep (default: fresh)")
     add("--count", type=int, default=100, help="cases in the sweep (default: %(default)s)")
 
@@ -72,28 +77,11 @@ def own_case(args: argparse.Namespace) -> Case:
     return Case("yours", args.shape, kwargs, args.dtype, args.layout, args.gradient)
 
 
-def run_suite(
-    suite: str, benchmarks: Sequence[Benchmark], settings: Settings, seconds: float, run: Run
-) -> None:
-    with_peers = bool(settings.peers)
-    table = console.LiveTable([benchmark.name for benchmark in benchmarks], peers=with_peers)
-    for number, benchmark in enumerate(benchmarks, 1):
-        try:
-            for contest in benchmark.contests(settings):
-                has_peers = not contest.contenders.keys() <= {TORCH, OURS, LIMIT}
-                times = median_seconds(
-                    contest.contenders, seconds, settings.device, separate_pools=has_peers
-                )
-                times = {name: time / contest.resizes_per_call for name, time in times.items()}
-                labels = suite, benchmark.name, contest.phase, benchmark.arguments
-                run.rows.append(Row(*labels, times, contest.footprint))
-                table.show(number, tables.row_line(run.rows[-1]))
-        except Unsupported as refusal:
-            table.show_message(number, benchmark.name, f"skipped, torch refuses: {refusal}")
-        except (AssertionError, RuntimeError, TypeError, ValueError) as error:
-            # One bad case should not cost the rest of a long run.
-            run.failures.append(benchmark.arguments)
-            table.show_message(number, benchmark.name, f"FAILED {type(error).__name__}: {error}")
+def resume_in_new_process(run: Run, path: Path) -> NoReturn:
+    run.save(path)
+    print("The GPU has a sticky error. A new process takes the remaining cases.", flush=True)
+    again = [*sys.argv[1:], "--seed", str(run.seed), "--resume"]
+    os.execv(sys.executable, [sys.executable, "-m", "benchmarks", *again])
 
 
 def main() -> int:
@@ -103,6 +91,15 @@ def main() -> int:
         parser.error(f"no suite named {', '.join(unknown)}; there are {', '.join(suites.NAMES)}")
     if bool(args.shape) != bool(args.size or args.scale_factor):
         parser.error("your own case needs --shape, and --size or --scale-factor")
+    if args.resume and not (args.json and args.json.exists()):
+        parser.error("--resume needs the --json file of an earlier run")
+    if args.device.startswith("cuda"):
+        sample = torch.empty(0, device=args.device)
+        torch.cuda.set_device(sample.device)
+        if not _native.has_kernels(sample):
+            parser.error("this GPU has no kernels, so torch would be timed against itself")
+    elif any(suite.startswith("gpu") for suite in args.suites):
+        parser.error("the gpu suites need --device cuda")
     if args.threads:
         torch.set_num_threads(args.threads)
     chosen_peers = [] if args.peers is None else peers.installed(args.peers or peers.NAMES)
@@ -114,18 +111,22 @@ def main() -> int:
     if not any(selection.values()):
         parser.error(f"no case matches {args.filter.pattern!r}")
 
-    run = Run(Environment.current(args.device), args.seed)
+    run = Run.load(args.json) if args.resume else Run(Environment.current(args.device), args.seed)
     print(f"{run.environment}, --seed {run.seed}")
     try:
         for suite, benchmarks in selection.items():
             if benchmarks:
                 run_suite(suite, benchmarks, settings, args.seconds, run)
+    except StickyError:
+        if args.json:
+            resume_in_new_process(run, args.json)
+        run.failures.append("stopped by a sticky CUDA error, which a run with --json survives")
     except KeyboardInterrupt:
         run.failures.append("interrupted before the last case")
-    console.show_summary(run)
     if args.json:
         run.save(args.json)
-    return 1 if run.failures or not run.rows else 0
+    console.show_summary(run)
+    return 1 if run.failures or (args.seconds and not run.rows) else 0
 
 
 if __name__ == "__main__":

@@ -42,6 +42,13 @@ def backward(
     _compare(ours, stock, reference_gradient)
 
 
+def same(actual: Any, expected: Any, label: str) -> None:
+    """For two of our own results, each a tensor or a tuple of one."""
+    if isinstance(actual, tuple):
+        actual, expected = actual[0], expected[0]
+    assert torch.allclose(actual, expected, *_tolerances(expected)), f"{label} changes the values"
+
+
 def _strides(x: Tensor) -> list[int]:
     return [stride for stride, length in zip(x.stride(), x.shape, strict=True) if length > 1]
 

@@ -9,23 +9,26 @@ from .results import Run, against_torch
 
 # Rows are printed as they finish, so the widths cannot come from the data.
 COLUMN_FORMATS = {
-    "phase": "<12",
+    "phase": "<16",
     "torch": ">10",
     "ours": ">10",
     "speed-up": ">8",
     "memory limit": ">12",
     "ours / limit": ">12",
-    "over best peer": "<18",
-    "note": "",
+    "over best peer": "<28",
+    "note": "<6",
+    "plan": "",
 }
 
 
 class LiveTable:
-    def __init__(self, names: Sequence[str], *, peers: bool) -> None:
+    def __init__(self, names: Sequence[str], *, peers: bool, plans: bool) -> None:
         self.total = len(names)
         self.formats = {"case": f"<{max(map(len, ['case', *names]))}"} | COLUMN_FORMATS
         if not peers:
             del self.formats["over best peer"]
+        if not plans:
+            del self.formats["plan"]
         print("\n" + " " * len(self._progress(0)), self._align({key: key for key in self.formats}))
 
     def show(self, number: int, line: tables.Line) -> None:
@@ -53,5 +56,6 @@ def show_summary(run: Run) -> None:
     for title, lines in sections.items():
         if lines:
             print(f"\n{title}\n{tabulate(lines, headers='keys', disable_numparse=True)}")
+    print(f"\nCases tried: {len(run.tried)}, on {run.environment}")
     if run.failures:
         print("\nFAILED", *run.failures, sep="\n  ")

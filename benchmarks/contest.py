@@ -38,6 +38,7 @@ class Contest:
     contenders: dict[str, Call]
     resizes_per_call: int = 1
     footprint: Footprint | None = None
+    only_device_time: bool = False  # On a GPU, where the host's would include changing a setting.
 
 
 def patched(call: Callable[[], Result]) -> Result:

@@ -22,6 +22,7 @@ class Row:
     arguments: str
     seconds: dict[str, float]
     footprint: Footprint | None = None
+    plans: dict[str, str] = field(default_factory=dict)  # On a GPU, what our contenders launch.
 
     def speedup_over(self, contender: str) -> float:
         return self.seconds[contender] / self.seconds[OURS]
@@ -70,6 +71,7 @@ class Run:
     seed: int
     rows: list[Row] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    tried: list[str] = field(default_factory=list)  # The arguments of each benchmark so far.
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -81,8 +83,8 @@ class Run:
         for row in saved["rows"]:
             if row.get("footprint"):
                 row["footprint"] = Footprint(**row["footprint"])
-        rows = [Row(**row) for row in saved["rows"]]
-        return cls(Environment(**saved["environment"]), saved["seed"], rows, saved["failures"])
+        rows = [Row(**row) for row in saved.pop("rows")]
+        return cls(Environment(**saved.pop("environment")), rows=rows, **saved)
 
 
 def against_torch(rows: Iterable[Row]) -> list[Row]:

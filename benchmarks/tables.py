@@ -33,6 +33,8 @@ def row_line(row: Row) -> Line:
     if row.peers:
         peer = min(row.peers, key=row.speedup_over)
         line["over best peer"] = f"{factor(row.speedup_over(peer))} {peer}"
+    if OURS in row.plans:
+        line["plan"] = row.plans[OURS]
     if row.footprint:
         return line | {"note": f"{mebibytes(row.footprint.extra_bytes)} MiB extra"}
     return line | {"note": "SLOWER" if row.least_speedup < 1 else ""}
