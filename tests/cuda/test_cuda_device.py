@@ -1,12 +1,19 @@
-"""Streams, graphs and devices, and the calls that are too large to emulate. Needs a GPU."""
+"""Streams, graphs and devices, and the calls that are too large to emulate. Needs a GPU,
+or the stand-in for one.
+"""
+
+import math
+import warnings
+from functools import partial
 
 import pytest
 import torch
+import torch.nn.functional as F
 from support.cases import Case
 from support.checks import assert_matches, assert_same_bits, input_gradient, resizer
 from support.processes import call_in_new_process
 
-from interp_ext import interpolate
+from interp_ext import _native, compat, interpolate, patch, resize
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -62,6 +69,66 @@ def test_work_goes_to_the_device_of_the_tensor(case):
     assert_matches(output, on_cpu(case))
 
 
+def test_the_gpu_is_served():
+    assert _native.has_kernels(torch.ones(1, device="cuda"))
+
+
+class Enlarge(torch.nn.Module):
+    def forward(self, x):
+        return resize(x, (12, 20))
+
+
+def enlarge_by_every_way_in(device="cuda"):
+    """Checks values and gradients. Returns whether each way used our kernels, and our warnings."""
+
+    def direct(x):
+        return interpolate(x, (12, 20), mode="bilinear")
+
+    def stock(x):
+        return F.interpolate(x, (12, 20), mode="bilinear")
+
+    def into(x):
+        return resize(x.detach(), (12, 20), out=x.new_empty(2, 3, 12, 20))
+
+    case = Case((2, 3, 6, 5), (12, 20), "linear")
+    x, gradient = case.input(device), case.output_gradient(device)
+    expected = stock(x.cpu()), input_gradient(stock, x.cpu(), gradient.cpu())
+    ways = {
+        "exported": torch.export.export(Enlarge(), (x,)).module(),
+        "plain": direct,
+        "general": lambda x: interpolate(x, (torch.tensor(12), 20), mode="bilinear"),
+        "more than torch": lambda x: interpolate(x, torch.tensor([12, 20]), mode="bilinear"),
+        "patched": patch(stock),
+        "resize": Enlarge(),
+        "out": into,
+        "compat": lambda x: compat.paddle.interpolate(x, (12, 20), mode="bilinear"),
+        "compiled": torch.compile(direct, backend="aot_eager", fullgraph=True),
+        "compiled resize": torch.compile(Enlarge(), backend="aot_eager", fullgraph=True),
+    }
+
+    def check(way):
+        assert_matches(way(x), expected[0])
+        if way is not into:
+            assert_matches(input_gradient(way, x, gradient), expected[1], magnitude=8)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        launches_of = _native.cuda_controls.launches_of
+        ours = {name: bool(launches_of(partial(check, way))) for name, way in ways.items()}
+    return ours, [str(w.message) for w in caught if "torch resizes" in str(w.message)]
+
+
+def test_every_way_in_reaches_the_kernels():
+    ours, told = enlarge_by_every_way_in()
+    assert (ours, told) == (dict.fromkeys(ours, True), [])
+
+
+def test_on_request_every_way_in_goes_to_torch_with_one_warning():
+    ours, (warning,) = call_in_new_process(enlarge_by_every_way_in, INTERP_EXT_CUDA="0")
+    assert ours == dict.fromkeys(ours, False)
+    assert "INTERP_EXT_CUDA=0" in warning
+
+
 def test_deterministic_mode_changes_nothing():
     case = Case((1, 384, 16, 16, 16), (32, 32, 32), "linear")
     x, gradient = case.input("cuda"), case.output_gradient("cuda")
@@ -88,7 +155,7 @@ def test_memory_beyond_the_output_is_tables(case):
     ids=["past 2^31 elements", "past the grid"],
 )
 def test_large_batches_forward_and_backward(shape, layout):
-    if torch.cuda.mem_get_info()[0] < 16 * 2**30:
+    if math.prod(shape) > 2**30 and torch.cuda.mem_get_info()[0] < 16 * 2**30:
         pytest.skip("needs 16 GiB of GPU memory")
     x = torch.empty(shape, dtype=torch.bfloat16, device="cuda", memory_format=layout).uniform_()
     output = interpolate(x.requires_grad_(), scale_factor=2)
