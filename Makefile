@@ -4,6 +4,8 @@
 # make sanitize   run the ops and the CPU kernels under AddressSanitizer and UBSan (Linux, GCC)
 # make emulate    run the CUDA kernels on an emulated device, under the same sanitizers
 # make gpu-check  build, test and time on a GPU, offline, with python3's torch; RESULTS=<folder>
+# make gpu-rehearsal    run that briefly, with the CPU standing in for the GPU
+# make compile-kernels  only compile the CUDA kernels; NVCC=<path> ARCH=sm_70
 # make nvcc       install NVIDIA's compiler into the environment, if there is no usable one
 # make lint       ruff, clang-format and mypy
 # make build      compile the extensions in place

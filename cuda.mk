@@ -17,14 +17,28 @@ RESULTS := build/gpu-check
 # The environment's own Python, unless PYTHON was given: there may be no network to make a .venv.
 GPU_PYTHON := $(if $(VENV),python3,$(PYTHON))
 
-.PHONY: emulate gpu-check nvcc
+PRINT_NVCC_FLAGS := import cuda_toolkit as c; print(*c.cpp_extension.COMMON_NVCC_FLAGS, *c.NVCC_FLAGS)
+NVCC := nvcc
+ARCH := sm_75
+
+.PHONY: emulate gpu-check gpu-rehearsal compile-kernels nvcc
 
 emulate: $(STAMPS)/extra-test build $(EMULATOR)
 	INTERP_EXT_EMULATOR="$(abspath $(EMULATOR))" $(UNDER_SANITIZERS) \
 	$(PYTHON) $(PYTEST) --capture=sys $(EMULATED_TESTS:%=tests/%.py) $(EMULATED_ARGS) $(ARGS)
 
 gpu-check:
-	tests/cuda/gpu_check.sh "$(GPU_PYTHON)" "$(RESULTS)"
+	"$(GPU_PYTHON)" tools/gpu_check.py --results "$(RESULTS)" $(ARGS)
+
+gpu-rehearsal: $(STAMPS)/extra-test $(STAMPS)/build-tools
+	$(PYTHON) tests/cuda/stand_in/run.py "$(EXECUTABLE)" tools/gpu_check.py --brief \
+	--results build/gpu-rehearsal $(ARGS)
+
+# With the build's flags, but by any nvcc: the kernels need no CUDA build of torch to compile.
+compile-kernels: $(STAMPS)/build-tools
+	find csrc/cuda -name '*.cu' | xargs --max-procs "$$(nproc)" --max-args 1 \
+	"$(NVCC)" $$($(PYTHON) -c '$(PRINT_NVCC_FLAGS)') -arch=$(ARCH) \
+	-Icsrc -isystem "$(TORCH_FOLDER)/include" -c -o /dev/null
 
 # NVIDIA's compiler from PyPI, in the release that the environment's torch was built with.
 nvcc: $(STAMPS)/build-tools

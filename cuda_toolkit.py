@@ -33,7 +33,10 @@ class Toolkit:
 
     @property
     def nvcc_flags(self) -> list[str]:
-        return NVCC_FLAGS + [f"-gencode=arch=compute_{_suffix(t)},code={t}" for t in self.targets]
+        codes = [f"-gencode=arch=compute_{_suffix(t)},code={t}" for t in self.targets]
+        # With it, NVIDIA's sanitizer and profiler can name source lines.
+        lines = ["-lineinfo"] if os.environ.get("INTERP_EXT_LINEINFO") else []
+        return NVCC_FLAGS + codes + lines
 
     @property
     def include_dirs(self) -> list[str]:

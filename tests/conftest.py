@@ -30,3 +30,16 @@ def pytest_runtest_setup():
 
     if emulation.LIBRARY:
         emulation.use_route("fastest")
+
+
+def pytest_runtest_logreport(report):
+    """After a fault in a kernel, every later test on the GPU would fail too. So the process ends:
+    a parallel worker is replaced by pytest-xdist, and any other run stops."""
+    if report.when != "teardown" or not torch.cuda.is_initialized():
+        return
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError as error:
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            os._exit(1)
+        pytest.exit(f"{report.nodeid} left a sticky error: {error}", returncode=1)
