@@ -11,6 +11,7 @@ _CONSEQUENCES = {
     "vmap": "torch.func.vmap resizes one sample at a time",
     "torch.func": "resize(out=...) computes into a temporary tensor and copies it",
     "fused tracing": "in compiled graphs the fused operators store the resized tensor",
+    "torch.export": "a program that returns a whole SoftmaxStats can't be saved",
     "Dynamo": "torch.compile may warn where compiled code calls patch()",
     "Inductor": "torch.compile calls our kernels without fusing them",
     "Inductor cache": (

@@ -41,6 +41,13 @@ with losing_on_error("fused tracing"):
     ORDINARY_TENSORS.add(torch._subclasses.fake_tensor.FakeTensor)
     ORDINARY_TENSORS.add(torch._subclasses.functional_tensor.FunctionalTensor)
 
+
+def allow_in_saved_programs(named_tuple: type, name: str) -> None:
+    """Lets `torch.export.save` store a program that returns one. The file holds `name`."""
+    with losing_on_error("torch.export"):
+        torch.utils._pytree._register_namedtuple(named_tuple, serialized_type_name=name)
+
+
 # TorchScript is leaving torch piece by piece. Where a piece is gone, there is nothing to support.
 _jit = getattr(torch, "jit", None)
 is_jit_tracing: Callable[[], bool] = getattr(_jit, "is_tracing", _never)

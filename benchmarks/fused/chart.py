@@ -43,7 +43,7 @@ def draw(rows: Sequence[Row], conditions: str, path: Path) -> None:
         axes.set_xticks([])
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
-    names = [f"{name}\n{row.shape.partition(',')[0]}" for name, row in shown.items()]
+    names = [f"{name}\n{_first_and_last_lengths(row)}" for name, row in shown.items()]
     time.set_yticks(range(len(shown)), names, fontsize=8)
     time.invert_yaxis()
     figure.legend(
@@ -53,3 +53,8 @@ def draw(rows: Sequence[Row], conditions: str, path: Path) -> None:
     # Text stays text and nothing depends on the date, so the file is small and diffs well.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "chart"}):
         figure.savefig(path, metadata={"Date": None})
+
+
+def _first_and_last_lengths(row: Row) -> str:
+    first, *_, last = row.shape.partition(",")[0].split(" to ")
+    return f"{first} to {last}"

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from interp_ext import _arguments, functional
+from interp_ext._torch_private import allow_in_saved_programs
 from interp_ext.fused import _ops
 from interp_ext.fused._dispatch import call
 
@@ -21,6 +22,9 @@ class SoftmaxStats(NamedTuple):
     nll: Tensor
     prob_sum: Tensor
     argmax: Tensor
+
+
+allow_in_saved_programs(SoftmaxStats, "interp_ext.fused.SoftmaxStats")
 
 
 def argmax(

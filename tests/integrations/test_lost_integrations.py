@@ -193,6 +193,8 @@ def shard_with_a_changed_dtensor():
 
 REMOVED = {
     "torch._C._are_functorch_transforms_active": "torch.func",
+    "torch._subclasses.functional_tensor.FunctionalTensor": "fused tracing",
+    "torch.utils._pytree._register_namedtuple": "torch.export",
     "torch.compiler.disable": "Dynamo",
     "torch._inductor.lowering.fallback_handler": "Inductor",
     "torch._inductor.codecache.FxGraphHashDetails": "Inductor cache",
