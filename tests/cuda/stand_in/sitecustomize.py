@@ -128,6 +128,7 @@ class Graph(torch.cuda.CUDAGraph):
             step()
 
 
+torch.backends.cudnn.enabled = False
 torch.cuda.CUDAGraph = Graph
 torch.compile = functools.partial(torch.compile, backend="aot_eager")  # Triton needs a real GPU.
 torch.cuda._sleep = lambda cycles: time.sleep(cycles / 2e9)
