@@ -62,7 +62,7 @@ def find_toolkit() -> Toolkit:
     major = int(torch.version.cuda.partition(".")[0])
     targets = _targets()
     failures = []
-    for nvcc in dict.fromkeys(path for path in _compilers(major) if path.is_file()):
+    for nvcc in dict.fromkeys(path for path in _compilers(major) if os.path.isfile(path)):
         try:
             return _checked(nvcc, major, targets)
         except NoToolkit as failure:
@@ -93,7 +93,7 @@ def _targets() -> tuple[str, ...]:
         os.environ["TORCH_CUDA_ARCH_LIST"] = DEFAULT_ARCHITECTURES
     try:
         wanted = [flag.rpartition("=")[2] for flag in cpp_extension._get_cuda_arch_flags()]
-    except (ValueError, RuntimeError) as error:
+    except Exception as error:  # From a bad list, or from asking the GPUs.
         raise NoToolkit(
             f"torch finds no architectures from TORCH_CUDA_ARCH_LIST={listed!r}: {error}. "
             f"Set it to a list such as {DEFAULT_ARCHITECTURES!r}"
@@ -123,7 +123,7 @@ def _checked(nvcc: Path, major: int, targets: tuple[str, ...]) -> Toolkit:
 
 def _run(nvcc: Path, *arguments: str) -> str:
     try:
-        result = subprocess.run([nvcc, *arguments], capture_output=True, text=True, check=False)
+        result = subprocess.run([nvcc, *arguments], capture_output=True, errors="replace")
     except OSError as error:
         raise NoToolkit(f"does not run: {error.strerror}") from error
     if result.returncode:

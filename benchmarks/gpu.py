@@ -9,8 +9,9 @@ from interp_ext import _native
 from interp_ext._cuda.controls import Launch
 
 from .contest import Call
-from .timing import ROUNDS, SAMPLE_SECONDS
+from .timing import SAMPLE_SECONDS
 
+SAMPLES = 5
 MOST_CALLS = 50  # The driver's queue holds about a thousand launches.
 CYCLES_PER_SECOND = 2e9  # A slower clock only makes the waits longer.
 SPARE_SECONDS = 2e-4
@@ -37,7 +38,7 @@ def _measure(call: Call) -> tuple[float, float] | None:
     host *= calls
     samples: list[tuple[float, float]] = []
     retries = 0
-    while len(samples) < ROUNDS:
+    while len(samples) < SAMPLES:
         host, device, waited = _sample(timer, calls, 2 * (host + SPARE_SECONDS))
         if waited > host + SPARE_SECONDS:
             samples.append((host / calls, device / calls))

@@ -29,7 +29,7 @@ class Step(NamedTuple):
     # The time that is left is shared among the stages to come, in proportion to this.
     seconds: int
     name: str
-    # For a shell, in which $JSON names a file for figures.
+    # For a shell. `python` is this one, and $JSON names a file that goes into the archive.
     command: str
     # What --brief adds to the command.
     brief: str = ""
@@ -75,9 +75,9 @@ RUNS = {
         Step(2, 240, "tests", f"{PYTEST} -n 12 {OTHER_TESTS}", "-n 0 tests/api/test_arguments.py"),
     ],
     "timing": [
-        Step(1, 90, "headline", f"{BENCHMARK} gpu --seconds 0.15", ONE_CASE),
+        Step(1, 120, "headline", f"{BENCHMARK} gpu --seconds 0.15", ONE_CASE),
         Step(2, 30, "corners", f"{TIME} gpu_corners --seconds 0.1", "-k small_linear"),
-        Step(3, 90, "plans", f"{BENCHMARK} gpu_plans", ONE_CASE),
+        Step(3, 110, "plans", f"{BENCHMARK} gpu_plans", ONE_CASE),
         Step(4, 70, "large", f"{BENCHMARK} gpu_large --seconds 0.1", "-k ^yolo_neck_serve"),
         Step(5, 30, "tiny", f"{TIME} tiny --seconds 0.05 {FIXED_SIZES}", "-k ^linear$"),
         Step(6, 50, "compiled", f"{TIME} gpu --seconds 0.1 {COMPILED}", "-k ^yolo_neck_serve"),

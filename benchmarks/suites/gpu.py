@@ -70,7 +70,7 @@ class OnGpu:
         has_gradient = self.case.gradient != "none" and x.is_floating_point()
         gradient = torch.rand_like(output) if has_gradient else None
         if settings.check:
-            self._check(x, gradient)
+            self.check_values(x, gradient)
 
         def forward_of(resize: Resize) -> Call:
             return partial(resize, x)
@@ -106,7 +106,7 @@ class OnGpu:
             raise Unsupported(str(refusal)) from refusal
         return call
 
-    def _check(self, x: Tensor, gradient: Tensor | None) -> None:
+    def check_values(self, x: Tensor, gradient: Tensor | None) -> None:
         """Against torch on the CPU, which has fewer faults. Of a larger batch, only the ends."""
         leaf = x.detach().requires_grad_(gradient is not None)
         output = self.ours(leaf)

@@ -7,6 +7,8 @@ setting beats the default.
 from collections.abc import Iterator
 from functools import partial
 
+from torch import Tensor
+
 from interp_ext import _native
 
 from .. import check
@@ -44,6 +46,9 @@ def with_other_settings(call: Call) -> dict[str, Call]:
 
 class Planned(OnGpu):
     suite = "gpu_plans"
+
+    def check_values(self, x: Tensor, gradient: Tensor | None) -> None:
+        """The other suites check the default plan. Here the rest are compared with that."""
 
     def contest(
         self, phase: str, calls: dict[str, Call], call_of: CallOf, settings: Settings

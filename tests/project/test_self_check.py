@@ -2,12 +2,16 @@
 
 import runpy
 import sys
+from unittest import mock
 
 import pytest
 import torch
 
 import interp_ext
 from interp_ext import _build_info, _native
+from interp_ext._cuda import variant_check
+from interp_ext._cuda.controls import Launch
+from interp_ext._cuda.variant_calls import Call
 
 
 @pytest.fixture
@@ -36,3 +40,20 @@ def test_a_wrong_result_fails(run_command, monkeypatch):
     status, report = run_command()
     assert status == 1
     assert "WRONG" in report
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.uint8], ids=str)
+def test_a_faulty_variant_is_named(dtype, monkeypatch):
+    call = Call((1, 2, 4, 5), (6, 7), "linear", dtype, "channel_slice")
+    monkeypatch.setattr(variant_check, "CALLS", [call])
+    launch = Launch("kernel", 1, 32, 0, 1, ["kernel from packets"])
+    controls = mock.Mock(launches_of=lambda function: (function(), [launch])[1])
+    trials = variant_check.solve_on_cpu()
+    trials[1].expected[-1][0, 1, 2, 3] += 1 if dtype == torch.uint8 else 0.1
+    (fault,) = variant_check.repeat_on(torch.device("cpu"), trials, controls).faults
+    wrong = "gradient" if dtype.is_floating_point else "output"
+    assert fault.startswith(f"WRONG {wrong}: {call}") and fault.endswith("kernel from packets")
+
+    controls.launches_of = mock.Mock(side_effect=RuntimeError("an illegal address"))
+    (fault,) = variant_check.repeat_on(torch.device("cpu"), trials, controls).faults
+    assert fault.startswith(f"FAILED: {call}") and fault.endswith("an illegal address")

@@ -2,8 +2,8 @@
 
 Usage: python tests/cuda/stand_in/run.py COMMAND...
 
-A few tests fail only here: those that need Inductor or cuDNN, torch's error for too large an output,
-or an `out` that overlaps the input.
+A few tests fail only here: those that need Inductor or cuDNN, torch's error for too large an
+output, or an `out` that overlaps the input.
 
 These variables change it:
   STAND_IN_DEVICES                 The number of GPUs, if not 1.
