@@ -18,6 +18,7 @@ _CONSEQUENCES = {
         "torch.compile's disk cache may serve code from another interp_ext, or from the other side "
         "of patch(): set TORCHINDUCTOR_FORCE_DISABLE_CACHES=1"
     ),
+    "graph rewrites": "torch.compile doesn't turn a resize and its reader into a fused operator",
     "DTensor": "DTensors are gathered first, or resized by torch",
     "checkpoint": "a checkpointed forward and its backward must be on the same side of patch()",
     "torch.fx": "torch.fx traces through interp_ext.Upsample",

@@ -18,7 +18,6 @@ from interp_ext._losses import losing_on_error
 from interp_ext._patch import holds, swap
 
 _PACKAGE = Path(__file__).parents[1]
-_PATCHED_NAMES = ("interpolate", *swap.ALIASES)
 
 
 @functools.cache
@@ -36,7 +35,8 @@ def _is_our_op(node: Node) -> bool:
 
 
 def _may_call_interpolate(node: Node) -> bool:
-    return node.op == "call_module" or getattr(node.target, "__name__", None) in _PATCHED_NAMES
+    name = getattr(node.target, "__name__", None)
+    return node.op == "call_module" or name in swap.PATCHED_NAMES
 
 
 def _tag(model: GraphModule) -> str | None:

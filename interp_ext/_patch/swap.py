@@ -20,6 +20,7 @@ from interp_ext.functional import interpolate
 
 # Deprecated spellings that call `F.interpolate`. torch.compile doesn't look inside them.
 ALIASES = ("upsample", "upsample_nearest", "upsample_bilinear")
+PATCHED_NAMES = ("interpolate", *ALIASES)
 
 _STOCK_ALIASES = {
     function: function.__code__
