@@ -28,6 +28,7 @@ MODULES = {
     "dynamo": ("Dynamo", "torch._dynamo"),
     "inductor": ("Inductor", "torch._inductor.lowering"),
     "inductor_cache": ("Inductor cache", "torch._inductor.codecache"),
+    "rewrites": ("graph rewrites", "torch._inductor.compile_fx"),
     "dtensor": ("DTensor", "torch.distributed.tensor"),
     "onnx": ("ONNX", "torch.onnx._internal.exporter._dispatching"),
     "checkpoint": ("checkpoint", "torch.utils.checkpoint"),
@@ -167,13 +168,27 @@ def import_after_the_exporter_has_moved():
 
 
 def lower_with_a_changed_inductor():
-    from interp_ext._integrations import inductor
+    from interp_ext._integrations.inductor import arithmetic
 
     # One name is used as the lowering runs, and the other only in the loop body that it returns.
     with losing("Inductor"):
-        for name in ("ops", "ir"):
-            with mock.patch.object(inductor, name, object()):
+        for name in ("OpCounterCSE", "ir"):
+            with mock.patch.object(arithmetic, name, object()):
                 compile_a_fusible_resize(is_fused=False)
+
+
+def rewrite_with_a_changed_graph():
+    from support.rewriting import Rewritten
+
+    from interp_ext import interpolate
+    from interp_ext._integrations import rewrites
+
+    # It fails once the fused op is in the graph, but before anything reads its result.
+    aten = mock.Mock(["clone"], clone=torch.ops.aten.clone)
+    with losing("graph rewrites"), mock.patch.object(rewrites, "aten", aten):
+        compiled = Rewritten(lambda x: interpolate(x, 4).argmax(1))
+        assert torch.equal(compiled(IMAGES), DOUBLED.argmax(1))
+        assert compiled.ops == ["resize"]
 
 
 def key_a_graph_with_a_changed_cache():
@@ -198,6 +213,7 @@ REMOVED = {
     "torch.compiler.disable": "Dynamo",
     "torch._inductor.lowering.fallback_handler": "Inductor",
     "torch._inductor.codecache.FxGraphHashDetails": "Inductor cache",
+    "torch._inductor.compile_fx.pre_grad_passes": "graph rewrites",
     "torch.distributed.tensor._op_schema.RuntimeSchemaInfo": "DTensor",
     "torch.onnx._internal.exporter._dispatching.dispatch": "ONNX",
     "torch.utils.checkpoint._CheckpointFrame": "checkpoint",
@@ -213,6 +229,7 @@ CASES |= {
         import_without_torchscripts_table,
         import_after_the_exporter_has_moved,
         lower_with_a_changed_inductor,
+        rewrite_with_a_changed_graph,
         key_a_graph_with_a_changed_cache,
         shard_with_a_changed_dtensor,
     )

@@ -50,7 +50,7 @@ def run_with_the_package(ours):
 
 def upgrade_and_run():
     """The working directory holds a copy of the package."""
-    with open("interp_ext/_integrations/inductor.py", "a") as lowering:
+    with open("interp_ext/_integrations/inductor/__init__.py", "a") as lowering:
         lowering.write("\n")
     run_with_the_package("compiled")
 

@@ -1,0 +1,99 @@
+"""How Inductor generates code for our ops.
+
+Left to itself, it would copy an input back to the strides that eager mode had, although the
+kernels take any. And it can't fuse a kernel with its neighbours, so a resize is sometimes best
+given to it as plain arithmetic.
+"""
+
+from typing import Any
+
+import torch
+from torch._inductor import ir
+from torch._inductor.lowering import add_needs_realized_inputs, fallback_handler, register_lowering
+from torch._inductor.virtualized import V
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from interp_ext._integrations import schema
+from interp_ext._integrations.inductor import arithmetic, into, memory, taps
+from interp_ext._integrations.schema import RESIZE, Arguments
+from interp_ext._losses import losing_on_error
+from interp_ext.fused._plain import DEFINITIONS
+
+# Generated CPU code keeps up with the kernels only where it can vectorise across channels.
+_FEWEST_CHANNELS = 16
+_CHOICE = "interp_ext_is_inlined"
+
+_call_kernel = fallback_handler(RESIZE)
+
+
+def _lower(*args: Any, **kwargs: Any) -> Any:
+    with losing_on_error("Inductor"):
+        node, call = V.graph.current_node, schema.bind(*args, **kwargs)
+        if _CHOICE not in node.meta:
+            _choose(node.graph)
+        if node.meta[_CHOICE]:
+            return arithmetic.lower(call)
+        if into.fills_a_cat(node):
+            return into.lower(call)
+        args, kwargs = tuple((call | {"input": _in_final_layout(call["input"], node)}).values()), {}
+    return _call_kernel(*args, **kwargs)
+
+
+def _choose(graph: Graph) -> None:
+    """A kernel is several times as fast as arithmetic, so it runs wherever there is room for it."""
+    resizes = graph.find_nodes(op="call_function", target=RESIZE)
+    calls = {
+        node: schema.bind(*memory.values(node.args), **memory.values(node.kwargs))
+        for node in resizes
+    }
+    inlined = {node for node in resizes if taps.can_tabulate(calls[node], node.meta["val"])}
+    limit = memory.peak(graph, inlined)
+    for node in resizes:
+        if node in inlined and not _is_fastest_inlined(node, calls[node]):
+            # Only the larger of a resize's two tensors is worth the time that avoiding it takes.
+            smaller = min(memory.bytes_of(node), memory.bytes_of(node.all_input_nodes[0]))
+            if memory.peak(graph, inlined - {node}) <= limit + smaller:
+                inlined.remove(node)
+        node.meta[_CHOICE] = node in inlined
+
+
+def _is_fastest_inlined(node: Node, call: Arguments) -> bool:
+    """Whether at most four taps for each output save a pass over memory."""
+    output, readers = node.meta["val"], [user.target for user in node.users]
+    is_linear = call["filter"] == "linear" and len(call["dims"]) <= 2 and not call["adjoint"]
+    if not (output.is_floating_point() and (is_linear or schema.is_nearest(call))):
+        return False
+    if len(readers) != 1 or not (
+        readers[0] is torch.ops.aten.cat.default
+        or torch.Tag.pointwise in getattr(readers[0], "tags", ())
+    ):
+        return False
+    # By eager mode's layout: where only Inductor chose channels-last, the reader may not have it.
+    return not output.is_cpu or any(
+        statically_known_true((output.stride(dim) == 1) & (output.size(dim) >= _FEWEST_CHANNELS))
+        for dim in set(range(output.dim())) - schema.split_axes(call, output.dim()).keys()
+    )
+
+
+def _in_final_layout(source: Any, node: Node) -> Any:
+    """The output follows the input's layout, so to enlarge, it is the input that is converted."""
+    output = node.meta["val"]
+    enlarges = memory.bytes_of(node) > memory.bytes_of(node.all_input_nodes[0])
+    if not (V.graph.layout_opt and output.dim() == 4 and enlarges):
+        return source
+    readers = memory.fused_readers(node)
+    if any("convolution" in str(reader.target) for reader in readers):
+        is_channels_last = True
+    elif any(tensor in V.graph.user_visible_output_strides for tensor in (node, *readers)):
+        is_channels_last = statically_known_true(output.stride(1) == 1)
+    else:
+        return source
+    order = ir.NHWC_STRIDE_ORDER if is_channels_last else [3, 2, 1, 0]
+    return ir.ExternKernel.require_stride_order(source, order)
+
+
+add_needs_realized_inputs([RESIZE, *DEFINITIONS])
+register_lowering(RESIZE, type_promotion_kind=None)(_lower)
+for _op in DEFINITIONS:
+    register_lowering(_op, type_promotion_kind=None)(fallback_handler(_op))
