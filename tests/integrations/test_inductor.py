@@ -4,7 +4,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support.checks import assert_same_bits
-from support.profiling import OUR_OP, ops_run_by
+from support.profiling import OUR_OP, ops_run_by, peak_memory_of
+from support.rewriting import assert_same_results
 from support.tensors import random_tensor
 from torch._dynamo.utils import counters
 from torch._inductor import metrics
@@ -31,7 +32,8 @@ def compile_afresh(monkeypatch):
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last", "cropped", "reversed_dims"])
 def test_any_strides_go_in_and_torchs_come_out_without_a_copy(layout, device):
     def model(x):
-        return F.interpolate(F.interpolate(x, (9, 6), mode="bilinear"), 4, mode="area")
+        larger = F.interpolate(x, (9, 6), mode="bilinear")
+        return larger, F.interpolate(larger, 4, mode="area")
 
     x = random_tensor((2, 16, 5, 7), layout=layout, device=device)
     with patch():
@@ -42,13 +44,13 @@ def test_any_strides_go_in_and_torchs_come_out_without_a_copy(layout, device):
 
 
 def test_no_copy_undoes_the_layout_that_inductor_picks_for_convolutions():
-    def between_convolutions(resize):
-        return lambda x, weight: F.conv2d(resize(F.conv2d(x, weight)), weight)
+    def between_convolutions(between):
+        return lambda x, weight: F.conv2d(between(F.conv2d(x, weight)), weight)
 
-    def generated_kernels(resize):
+    def generated_kernels(between):
         torch.compiler.reset()
         metrics.reset()
-        model = between_convolutions(resize)
+        model = between_convolutions(between)
         torch.testing.assert_close(torch.compile(model, fullgraph=True)(*inputs), model(*inputs))
         return metrics.generated_kernel_count
 
@@ -110,6 +112,85 @@ def test_a_fused_resize_keeps_our_gradient(device):
     output.backward(gradient, retain_graph=True)  # Compiles the backward, with the patch undone.
     torch.testing.assert_close(x.grad, torch.autograd.grad(model(x), x, gradient)[0])
     assert ops_run_by(output.backward, gradient).count(OUR_OP) == 1
+
+
+def enlarge(x, mode="bilinear"):
+    return interpolate(x, (40, 64), mode=mode)
+
+
+def test_the_large_tensor_is_not_stored_where_torch_would_not_store_it():
+    def model(x, target):
+        chained = interpolate(enlarge(x + 1)[..., 3:], 7, mode="bilinear")
+        sums = F.mse_loss(enlarge(x), target), enlarge(x, "bicubic").mean(1)
+        shrunk = interpolate(target * 2, (9, 16), mode="area")
+        return chained, *sums, enlarge(x, "nearest")[:, 3] * 2, shrunk
+
+    inputs = random_tensor((2, 32, 5, 7)), random_tensor((2, 32, 40, 64))
+    compiled = torch.compile(model, fullgraph=True)
+    torch.testing.assert_close(compiled(*inputs), model(*inputs))
+    assert peak_memory_of(compiled, *inputs) < inputs[1].nbytes / 4
+
+
+def test_the_kernel_runs_where_it_takes_no_more_memory():
+    def check(model, kernels, large_tensors):
+        compiled = torch.compile(model, fullgraph=True)
+        torch.testing.assert_close(compiled(x), model(x), check_stride=True)
+        assert sum(name.startswith(OUR_OP) for name in ops_run_by(compiled, x)) == kernels
+        assert peak_memory_of(compiled, x) < (large_tensors + 0.25) * enlarge(x).nbytes
+
+    x, weight = random_tensor((2, 32, 5, 7)), random_tensor((32, 32, 1, 1))
+    check(lambda x: enlarge(x) + enlarge(x, "nearest"), kernels=1, large_tensors=1)
+    check(lambda x: torch.cat([enlarge(x), enlarge(x, "bicubic")], 1), kernels=2, large_tensors=2)
+    # Inductor makes the convolution channels-last, but must return eager mode's layout.
+    check(lambda x: enlarge(F.conv2d(x, weight)), kernels=1, large_tensors=1)
+
+
+def test_the_large_gradient_is_not_stored_either():
+    def model(x):
+        return enlarge(x).sigmoid(), interpolate(x, scale_factor=4).tanh()
+
+    def backward(outputs):
+        return torch.autograd.grad(outputs, x, gradients)
+
+    x = random_tensor((2, 32, 5, 7)).requires_grad_()
+    compiled = torch.compile(model, fullgraph=True)
+    gradients = [random_tensor(y.shape) - 0.5 for y in model(x)]
+    gradients[0][0, 0, 9, 9] = torch.nan
+    torch.testing.assert_close(backward(compiled(x)), backward(model(x)), equal_nan=True)
+    assert peak_memory_of(backward, compiled(x)) < gradients[1].nbytes / 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"mode": "linear"},
+        {"mode": "cubic", "align_corners": True},
+        {"mode": "cubic", "scale_factor": 7.3},
+        {"mode": "nearest-exact"},
+    ],
+    ids=str,
+)
+def test_arithmetic_has_the_kernels_taps_at_every_size(options, device):
+    def model(x, factors):
+        size = None if "scale_factor" in options else factors.size(2)
+        return (interpolate(x, size, **options) * factors).sum(1)
+
+    def check(length, size):
+        x = random_tensor((2, 16, length), device=device)
+        if size == length:
+            x[0, 0, 5] = torch.nan  # Must not spread.
+        size = int(length * options["scale_factor"]) if "scale_factor" in options else size
+        factors = random_tensor((2, 16, size), device=device)
+        assert_same_results(compiled, model, x.requires_grad_(), factors, rtol=1e-5, atol=2e-5)
+        return x, factors
+
+    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+    inputs = check(9, 200)
+    assert peak_memory_of(compiled, *inputs) < inputs[1].nbytes
+    with torch.compiler.set_stance("fail_on_recompile"):
+        # Down, unchanged, and on both sides of the length at which precision changes.
+        for sizes in [(2, 82), (50, 7), (13, 13), (3000, 3999), (20_000, 301)]:
+            check(*sizes)
 
 
 def test_a_size_held_in_a_tensor_needs_no_graph_break(device):

@@ -6,6 +6,7 @@ given to it as plain arithmetic.
 """
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch._inductor import ir
@@ -22,17 +23,19 @@ from interp_ext.fused._plain import DEFINITIONS
 
 # Generated CPU code keeps up with the kernels only where it can vectorise across channels.
 _FEWEST_CHANNELS = 16
-_CHOICE = "interp_ext_is_inlined"
 
 _call_kernel = fallback_handler(RESIZE)
+# By name, because a node would keep its graph alive.
+_chosen: WeakKeyDictionary[Graph, set[str]] = WeakKeyDictionary()
 
 
 def _lower(*args: Any, **kwargs: Any) -> Any:
     with losing_on_error("Inductor"):
         node, call = V.graph.current_node, schema.bind(*args, **kwargs)
-        if _CHOICE not in node.meta:
-            _choose(node.graph)
-        if node.meta[_CHOICE]:
+        inlined = _choose_inlined(node.graph)
+        if node in inlined:
+            if memory.needs_stored_input(node, inlined):
+                call["input"].realize()
             return arithmetic.lower(call)
         if into.fills_a_cat(node):
             return into.lower(call)
@@ -40,13 +43,12 @@ def _lower(*args: Any, **kwargs: Any) -> Any:
     return _call_kernel(*args, **kwargs)
 
 
-def _choose(graph: Graph) -> None:
+def _choose_inlined(graph: Graph) -> set[Node]:
     """A kernel is several times as fast as arithmetic, so it runs wherever there is room for it."""
     resizes = graph.find_nodes(op="call_function", target=RESIZE)
-    calls = {
-        node: schema.bind(*memory.values(node.args), **memory.values(node.kwargs))
-        for node in resizes
-    }
+    if graph in _chosen:
+        return {node for node in resizes if node.name in _chosen[graph]}
+    calls = {node: memory.call_of(node) for node in resizes}
     inlined = {node for node in resizes if taps.can_tabulate(calls[node], node.meta["val"])}
     limit = memory.peak(graph, inlined)
     for node in resizes:
@@ -55,7 +57,8 @@ def _choose(graph: Graph) -> None:
             smaller = min(memory.bytes_of(node), memory.bytes_of(node.all_input_nodes[0]))
             if memory.peak(graph, inlined - {node}) <= limit + smaller:
                 inlined.remove(node)
-        node.meta[_CHOICE] = node in inlined
+    _chosen[graph] = {node.name for node in inlined}
+    return inlined
 
 
 def _is_fastest_inlined(node: Node, call: Arguments) -> bool:
@@ -79,8 +82,7 @@ def _is_fastest_inlined(node: Node, call: Arguments) -> bool:
 def _in_final_layout(source: Any, node: Node) -> Any:
     """The output follows the input's layout, so to enlarge, it is the input that is converted."""
     output = node.meta["val"]
-    enlarges = memory.bytes_of(node) > memory.bytes_of(node.all_input_nodes[0])
-    if not (V.graph.layout_opt and output.dim() == 4 and enlarges):
+    if not (V.graph.layout_opt and output.dim() == 4 and memory.enlarges(node)):
         return source
     readers = memory.fused_readers(node)
     if any("convolution" in str(reader.target) for reader in readers):

@@ -1,7 +1,6 @@
 """A resize as arithmetic that Inductor can fuse with its neighbours, with the kernels' weights."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 from unittest import mock
@@ -15,12 +14,9 @@ from torch._inductor.virtualized import V, ops
 
 from interp_ext._integrations import schema
 from interp_ext._integrations.inductor import taps
-from interp_ext._integrations.inductor.memory import estimate
 from interp_ext._integrations.inductor.taps import Taps
 from interp_ext._integrations.schema import Arguments
 
-# Of a source that is computed for each tap. It keeps resizes from nesting without end.
-_MOST_READS = 4
 # Taps of a gradient. A loop this short would fill only a part of each vector.
 _MOST_UNROLLED = 16
 
@@ -36,10 +32,6 @@ def lower(call: Arguments) -> Any:
 
 
 def _forward(source: Any, tables: dict[int, Taps], size: list[Any]) -> Any:
-    # Whatever computes the source would run again for every tap.
-    enlarges = estimate(math.prod(size)) > estimate(source.get_numel())
-    if enlarges or _count_reads(source.make_loader(), source.get_size()) > _MOST_READS:
-        source.realize()
     load, lengths = source.make_loader(), source.get_size()
 
     def sample(index: Sequence[Any], dims: Sequence[int] = tuple(tables)) -> Any:
@@ -49,12 +41,14 @@ def _forward(source: Any, tables: dict[int, Taps], size: list[Any]) -> Any:
         dim, *inner = dims
         table, terms = tables[dim], []
         for k in range(table.width):
-            tap = table.index(k, index[dim], lengths[dim])
+            tap = table.load_index(k, index[dim], lengths[dim])
             value = sample([*index[:dim], tap, *index[dim + 1 :]], inner)
-            terms.append(value if table.width == 1 else ops.mul(value, table.weight(k, index[dim])))
+            terms.append(
+                value if table.width == 1 else ops.mul(value, table.load_weight(k, index[dim]))
+            )
         return functools.reduce(ops.add, terms)
 
-    _count_reads(sample, size)  # Traces it now, while a failure can still be contained.
+    _trace(sample, size)
     return ir.Pointwise.create(
         device=source.get_device(), dtype=source.get_dtype(), inner_fn=sample, ranges=size
     )
@@ -68,14 +62,14 @@ def _adjoint(source: Any, tables: dict[int, Taps], size: list[Any]) -> Any:
     def term(index: Sequence[Any], window: Sequence[Any]) -> Any:
         position, weights = list(index), []
         for (dim, table), k in zip(tables.items(), window, strict=True):
-            position[dim] = table.index(k, index[dim], lengths[dim])
-            weights.append(table.weight(k, index[dim]))
+            position[dim] = table.load_index(k, index[dim], lengths[dim])
+            weights.append(table.load_weight(k, index[dim]))
         weight, zero = functools.reduce(ops.mul, weights), ops.constant(0, real)
         # Short windows are padded with weights of 0, which must not spread NaN.
         return ops.where(ops.eq(weight, zero), zero, ops.mul(weight, load(position)))
 
     widths = [sympy.sympify(table.width) for table in tables.values()]
-    _count_reads(term, size, widths)
+    _trace(term, size, widths)
     with config.patch(unroll_reductions_threshold=_MOST_UNROLLED + 1):
         sums = ir.Reduction.create(
             device=source.get_device(),
@@ -90,6 +84,7 @@ def _adjoint(source: Any, tables: dict[int, Taps], size: list[Any]) -> Any:
     return to_dtype(sums, source.get_dtype())
 
 
-def _count_reads(body: Any, *ranges: Any) -> int:
+def _trace(body: Any, *ranges: Any) -> None:
+    """Runs a loop's body now, while a failure can still be contained."""
     with mock.patch.object(ir.FlexibleLayout, "allow_indexing", True):
-        return len(extract_read_writes(body, *ranges).reads)
+        extract_read_writes(body, *ranges)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch._inductor import config, ir
+from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import V
 from torch.fx import Node
 
@@ -23,8 +24,8 @@ def lower(call: Arguments) -> Any:
     source, *arguments = call.values()
     source = ir.ExternKernel.realize_input(source)
     ir.as_storage_and_layout(source, freeze=True)
-    size = ir.convert_shape_to_inductor(V.graph.current_node.meta["val"].shape)
-    layout = ir.FlexibleLayout(source.get_device(), source.get_dtype(), size)
+    size = convert_shape_to_inductor(V.graph.current_node.meta["val"].shape)
+    layout = ir.FlexibleLayout(source.get_device_or_error(), source.get_dtype(), size)
     return ir.TensorBox.create(_ResizeInto(layout, [source], arguments))
 
 

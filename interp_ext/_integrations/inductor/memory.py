@@ -1,12 +1,13 @@
 """Estimates the memory that Inductor's code for a graph will need."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import torch
 from torch._inductor.virtualized import V
 from torch.fx import Graph, Node, map_arg
 
+from interp_ext._integrations import schema
 from interp_ext._integrations.inductor.into import fills_a_cat
 
 # Besides views and pointwise ops, these are computed in the loop of whatever reads them.
@@ -21,15 +22,16 @@ _FUSING = {
 }
 
 
-def values(arguments: Any) -> Any:
-    return map_arg(arguments, lambda node: node.meta["val"])
+def call_of(resize: Node) -> schema.Arguments:
+    """With fake tensors and symbols as its arguments."""
+    args, kwargs = map_arg((resize.args, resize.kwargs), lambda node: node.meta["val"])
+    return schema.bind(*args, **kwargs)
 
 
 def estimate(length: Any) -> int:
     """A length's value in the call that is being compiled. Reading it adds no guard."""
-    return int(
-        V.graph.sizevars.optimization_hint(getattr(getattr(length, "node", None), "expr", length))
-    )
+    expression = length.node.expr if isinstance(length, torch.SymInt) else length
+    return int(V.graph.sizevars.optimization_hint(expression))
 
 
 def bytes_of(node: Node) -> int:
@@ -37,13 +39,33 @@ def bytes_of(node: Node) -> int:
     return estimate(value.numel()) * value.element_size() if isinstance(value, torch.Tensor) else 0
 
 
+def enlarges(resize: Node) -> bool:
+    return bytes_of(resize) > bytes_of(resize.all_input_nodes[0])
+
+
+def needs_stored_input(resize: Node, inlined: Collection[Node]) -> bool:
+    """As arithmetic, it computes its input again for each tap."""
+
+    def inlined_operands(reader: Node) -> set[Node]:
+        return _reach(reader, lambda node: node.all_input_nodes).intersection(inlined)
+
+    # Two resizes may nest, as torch's do. With more, the taps would multiply without end.
+    inner = inlined_operands(resize)
+    return any(map(inlined_operands, inner)) if inner else enlarges(resize)
+
+
 def fused_readers(node: Node) -> set[Node]:
     """The calls that read the node, directly or through calls that need not be stored."""
-    found, pending = set(), [node]
+    return _reach(node, lambda node: node.users)
+
+
+def _reach(start: Node, neighbours: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    found: set[Node] = set()
+    pending = [start]
     while pending:
-        users = pending.pop().users.keys() - found
-        found |= users
-        pending += filter(_is_fusible, users)
+        new = set(neighbours(pending.pop())) - found
+        found |= new
+        pending += filter(_is_fusible, new)
     return found
 
 
@@ -51,43 +73,42 @@ def peak(graph: Graph, inlined: Collection[Node]) -> int:
     """In bytes, if those resizes are plain arithmetic and the others are kernels."""
     stored = _find_stored(graph, inlined)
     reads: dict[Node, set[Node]] = {}
-    last_reader = {}
+    last_reader: dict[Node, Node] = {}
     for node in graph.nodes:
         operands = filter(_holds_data, node.all_input_nodes)
         reads[node] = set().union(*({x} if x in stored else reads[x] for x in operands))
         if node in stored:
-            last_reader |= dict.fromkeys([node, *reads[node]], node)
+            last_reader |= dict.fromkeys(reads[node], node)
 
     # The caller keeps its inputs, except that a backward may free what was saved for it.
     inputs = graph.find_nodes(op="placeholder")
     owned = [inputs[i] for i in (V.graph.is_backward and V.graph.bw_donated_idxs) or ()]
-    owned += [node for node in stored if node.op == "call_function" and not fills_a_cat(node)]
+    owned += [node for node in last_reader if node.op == "call_function" and not fills_a_cat(node)]
     sizes = {node: bytes_of(node) for node in owned}
+
     live = highest = 0
     for node in filter(stored.__contains__, graph.nodes):
         freed = [x for x in reads[node] if last_reader[x] is node and x in sizes]
         is_in_place = _is_fusible(node) and any(_can_overwrite(node, x) for x in freed)
-        live += sizes.get(node, 0)
-        highest = max(highest, live - is_in_place * sizes.get(node, 0))
-        live -= sum(sizes[x] for x in freed)
+        highest = max(highest, live if is_in_place else live + sizes.get(node, 0))
+        live += sizes.get(node, 0) - sum(sizes[x] for x in freed)
     return highest
 
 
 def _find_stored(graph: Graph, inlined: Collection[Node]) -> set[Node]:
-    stored: set[Node] = set()
+    nodes = list(filter(_holds_data, graph.nodes))
+    fused = {*filter(_is_fusible, nodes), *(x for x in inlined if not call_of(x)["adjoint"])}
+    fusing = {x for x in nodes if _is_fusible(x) or _name(x) in _FUSING}
+    fusing |= {x for x in inlined if not needs_stored_input(x, inlined)}
+    stored = set(nodes) - fused
     # How many stored results a node must wait for, one after the other.
     depth: dict[Node, int] = {}
     for node in graph.nodes:
         depth[node] = max((depth[x] + (x in stored) for x in node.all_input_nodes), default=0)
-        if _holds_data(node) and not (_is_fusible(node) or node in inlined):
-            stored.add(node)
-    for node in filter(_holds_data, graph.nodes):
-        users = [user for user in node.users if _holds_data(user)]
-        has_opaque_reader = not all(
-            _is_fusible(x) or _name(x) in _FUSING or x in inlined for x in users
-        )
-        # Readers that can't share a loop, such as the two halves of a softmax.
-        if has_opaque_reader or len({depth[user] for user in users}) > 1:
+    for node in fused:
+        users = set(filter(_holds_data, node.users))
+        # Readers at different depths, such as the two halves of a softmax, can't share a loop.
+        if not users <= fusing or len({depth[user] for user in users}) > 1:
             while _is_view(node):
                 node = node.all_input_nodes[0]
             stored.add(node)

@@ -39,11 +39,11 @@ class Taps(NamedTuple):
     def length(self) -> Any:
         return self.indices.get_size()[1]
 
-    def index(self, k: Any, d: Any, source_length: Any) -> Any:
+    def load_index(self, k: Any, d: Any, source_length: Any) -> Any:
         tap = self.indices.make_loader()([sympy.sympify(k), d])
         return ops.indirect_indexing(tap, source_length, check=False, wrap_neg=False)
 
-    def weight(self, k: Any, d: Any) -> Any:
+    def load_weight(self, k: Any, d: Any) -> Any:
         if self.weights is None:
             return ops.constant(1, torch.float32)
         return self.weights.make_loader()([sympy.sympify(k), d])
@@ -64,7 +64,8 @@ def can_tabulate(call: Arguments, output: torch.Tensor) -> bool:
         inputs, outputs = map(estimate, lengths)
         if not (inputs and outputs and (_are_fixed(*lengths) or _has_formula(call))):
             return False
-        widths.append(-(-inputs // outputs) + 1 if call["filter"] == "pool" else _width(call))
+        window = inputs // outputs + (2 if inputs % outputs else 0)
+        widths.append(window if call["filter"] == "pool" else _width(call))
         entries += widths[-1] * outputs
     # Tables for one long line would be larger than the tensor.
     has_room = 12 * entries < max(2**20, estimate(large.numel()) * large.element_size())
@@ -134,23 +135,18 @@ def _computed(axis: Arguments, length: Any, source: Any) -> Taps:
     real, corners = weight_dtype(source.get_dtype()), axis["coordinates"] == "align_corners"
 
     def tap(k: Any, d: Any) -> tuple[Any, Any]:
-        k, d, inputs, outputs = (
-            ops.index_expr(sympy.sympify(x), torch.int64) for x in (k, d, length, size)
-        )
-        k, d, inputs, outputs = (ops.to_dtype(x, torch.float64) for x in (k, d, inputs, outputs))
-        zero, half, one = map(_number, (0, 0.5, 1))
-        is_short = ops.le(inputs, _number(_FLOAT32_INPUTS)) & ops.le(
-            outputs, _number(_FLOAT32_OUTPUTS)
-        )
-
-        def rounded(x: Any) -> Any:
-            return ops.where(is_short, ops.to_dtype(ops.to_dtype(x, real), torch.float64), x)
-
+        k, d, inputs, outputs = (_as_float64(n) for n in (k, d, length, size))
+        zero, one = _number(0), _number(1)
         if corners:
-            x = rounded(rounded((inputs - one) / ops.maximum(outputs - one, one)) * d)
+            step, shift = (inputs - one) / ops.maximum(outputs - one, one), zero
         else:
-            step = _number(1 / scale[0]) if scale else inputs / outputs
-            x = rounded(rounded(step) * (d + half) - half)
+            step, shift = _number(1 / scale[0]) if scale else inputs / outputs, _number(0.5)
+        x = ops.fma(step, d + shift, -shift)
+        if real == torch.float32:
+            narrow = ops.fma(*(ops.to_dtype(n, real) for n in (step, d + shift, -shift)))
+            is_short = ops.le(inputs, _number(_FLOAT32_INPUTS))
+            is_short = is_short & ops.le(outputs, _number(_FLOAT32_OUTPUTS))
+            x = ops.where(is_short, ops.to_dtype(narrow, torch.float64), x)
         index = ops.floor(x) + k + _number(1 - width // 2)
         weight = _filter(axis, ops.abs(index - x))
 
@@ -164,6 +160,10 @@ def _computed(axis: Arguments, length: Any, source: Any) -> Taps:
         return ops.to_dtype(index, torch.int64), ops.to_dtype(weight, real)
 
     return _tabulate(tap, [width, size], source)
+
+
+def _as_float64(length: Any) -> Any:
+    return ops.to_dtype(ops.index_expr(sympy.sympify(length), torch.int64), torch.float64)
 
 
 def _number(value: float) -> Any:
@@ -203,7 +203,7 @@ def transposed(axis: Arguments, length: Any, source: Any) -> Taps:
         terms = []
         for k in map(sympy.Integer, range(taps.width)):
             reads_j = ops.eq(taps.indices.make_loader()([k, d]), ops.index_expr(j, torch.int64))
-            weight = ops.to_dtype(taps.weight(k, d), real)
+            weight = ops.to_dtype(taps.load_weight(k, d), real)
             terms.append(ops.where(reads_j & ops.eq(reader, wanted), weight, ops.constant(0, real)))
         return reader, functools.reduce(ops.add, terms)
 

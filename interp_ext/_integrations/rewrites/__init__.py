@@ -39,10 +39,12 @@ def _find_readers(chain: Chain) -> list[readers.Reader] | None:
             continue
         if reader := readers.match(chain, user):
             found.append(reader)
-        elif (longer := chains.extend(chain, user)) and (later := _find_readers(longer)):
-            found += later
-        else:
+            continue
+        longer = chains.extend(chain, user)
+        later = _find_readers(longer) if longer else None
+        if later is None:
             return None
+        found += later
     return found
 
 

@@ -48,7 +48,7 @@ def name_of(node: Node) -> str | None:
 
 
 def asks_for_metadata(node: Node) -> bool:
-    return name_of(node) in _QUERIES or (node.target is getattr and node.args[1] == "shape")
+    return name_of(node) in _QUERIES or (node.target is getattr and "shape" in node.args)
 
 
 class Handlers(Generic[Result]):
