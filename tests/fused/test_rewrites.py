@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support.rewriting import Rewritten, assert_same_results
+from support.compiling import Rewritten, assert_same_results
 from support.tensors import random_values
 from torch import nn
 
@@ -355,3 +355,18 @@ def test_one_graph_serves_every_size(name, layout):
     with torch.compiler.set_stance("fail_on_recompile"):
         check_size(3, 8, 8, 8, 8)
         check_size(7, 20, 3, 5, 30)
+
+
+def test_one_graph_serves_every_threshold():
+    def model(x, value):
+        y = F.interpolate(x, SIZE, mode="bilinear", align_corners=True)
+        return y > value, value > y
+
+    x = logits(2, 4, 5, 6)
+    x[0, 0] = torch.nan
+    compiled = Rewritten(model, dynamic=True)
+    assert_same_results(compiled, model, x, 0.5)
+    assert compiled.ops == ["resize_threshold"] * 2
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for value in (-1.5, 0.0, torch.inf, -torch.inf):
+            assert_same_results(compiled, model, x, value)

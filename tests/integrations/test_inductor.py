@@ -4,8 +4,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support.checks import assert_same_bits
+from support.compiling import assert_same_results
 from support.profiling import OUR_OP, ops_run_by, peak_memory_of
-from support.rewriting import assert_same_results
 from support.tensors import random_tensor
 from torch._dynamo.utils import counters
 from torch._inductor import metrics

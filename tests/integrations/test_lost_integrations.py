@@ -178,7 +178,7 @@ def lower_with_a_changed_inductor():
 
 
 def rewrite_with_a_changed_graph():
-    from support.rewriting import Rewritten
+    from support.compiling import Rewritten
 
     from interp_ext import interpolate
     from interp_ext._integrations import rewrites

@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import torch
 import torch.nn.functional as F
+from torch._inductor import config
+from torch._inductor.virtualized import V
 from torch._subclasses import FakeTensor
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
@@ -24,8 +26,8 @@ def example(argument: Any) -> Any:
     if not isinstance(argument, Node):
         return argument
     # An exported graph doesn't say what needs a gradient, so it is only read for inference.
-    exported = None if torch.is_grad_enabled() else argument.meta.get("val")
-    return argument.meta.get("example_value", exported)
+    is_inference = V.aot_compilation is True and not config.enable_autograd_for_aot
+    return argument.meta.get("val" if is_inference else "example_value")
 
 
 def is_plain_tensor(argument: Any) -> bool:
@@ -79,6 +81,6 @@ class Handlers(Generic[Result]):
             return None
         # `0 < x` is a call on `x` too.
         first, *others = bound.args[2:4]
-        if first is not input and (isinstance(first, Node) or others != [input]):
+        if first is not input and (isinstance(example(first), torch.Tensor) or others != [input]):
             return None
         return handler(*bound.args, **bound.kwargs)

@@ -91,6 +91,8 @@ def _compare(chain: Chain, node: Node, input: Any, other: Any) -> Reader | None:
     comparison = _COMPARISONS.get(name, name)
     if other is chain.end:
         comparison, other = _MIRRORED[comparison], input
+    if isinstance(example(other), (torch.SymFloat, torch.SymInt)):
+        return _compare_with_variable(chain, node, comparison, other)
     if type(other) not in (int, float) or chain.activation not in (None, "sigmoid"):
         return None
     with _disable_current_modes():
@@ -106,6 +108,28 @@ def _compare(chain: Chain, node: Node, input: Any, other: Any) -> Reader | None:
     def emit(resize: tuple[Any, ...]) -> dict[Node, Node]:
         arguments = (*resize, value, comparison, None)
         return {node: node.graph.call_function(_ops.THRESHOLD, arguments)}
+
+    return Reader(chain, node, emit)
+
+
+def _compare_with_variable(chain: Chain, node: Node, comparison: str, other: Node) -> Reader | None:
+    """Subtracts it from the input. As the op's argument, each new value would recompile."""
+    # `>=` and `<=` are true of two equal infinities, whose difference is NaN.
+    if chain.activation or comparison not in ("gt", "lt"):
+        return None
+    compared = example(chain.end)
+    wide = torch.promote_types(compared.dtype, torch.float32)
+    # An infinity on the side that passes everything must not meet a weight of 0.
+    limit = torch.finfo(wide).max / 4
+    bounds = (-limit, None) if comparison == "gt" else (None, limit)
+
+    def emit(resize: tuple[Any, ...]) -> dict[Node, Node]:
+        call = node.graph.call_function
+        zero = call(aten.new_zeros.default, (resize[0], []), {"dtype": compared.dtype})
+        value = call(aten.to.dtype, (call(aten.add.Tensor, (zero, other)), wide))
+        value = call(aten.clamp.default, (value, *bounds))
+        shifted = call(aten.sub.Tensor, (call(aten.to.dtype, (resize[0], wide)), value))
+        return {node: call(_ops.THRESHOLD, (shifted, *resize[1:], 0.0, comparison, None))}
 
     return Reader(chain, node, emit)
 
