@@ -54,22 +54,22 @@ def quantized(ours: Interpolate, input: torch.Tensor, arguments: Arguments) -> t
     return torch.quantize_per_tensor(output, input.q_scale(), input.q_zero_point(), input.dtype)
 
 
-def refused(error: Exception, input: torch.Tensor, arguments: Arguments) -> torch.Tensor:
-    """torch's result for a call that we have refused. If it has none, our error stands.
+def refused(error: Exception, input: torch.Tensor, arguments: Arguments) -> torch.Tensor | None:
+    """torch's result for a call that we have refused, or None if our error stands.
 
     torch accepts a few oddities that we don't, such as the mean of an empty axis.
     """
     # torch's `area` has checks of its own, which raise ValueError in newer versions.
     is_area_check = type(error) is RuntimeError and _by_name(arguments)["mode"] == "area"
-    # With any other error, torch's modes refuse the same, or it is a failure while running.
-    if isinstance(error, (ValueError, *_DECLINED)) or is_area_check:
-        try:
-            return to_torch(input, arguments)
-        except Exception as torchs:
-            was_declined = type(input) not in _PLAIN_TENSORS and isinstance(error, _DECLINED)
-            if was_declined or (is_area_check and isinstance(torchs, ValueError)):
-                raise
-    raise error
+    if not (isinstance(error, (ValueError, *_DECLINED)) or is_area_check):
+        return None  # torch's other modes refuse the same, or this is a failure while running.
+    try:
+        return to_torch(input, arguments)
+    except Exception as torchs:
+        was_declined = type(input) not in _PLAIN_TENSORS and isinstance(error, _DECLINED)
+        if was_declined or (is_area_check and isinstance(torchs, ValueError)):
+            raise
+        return None
 
 
 def _by_name(arguments: Arguments) -> dict[str, Any]:

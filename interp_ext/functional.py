@@ -78,7 +78,8 @@ def interpolate(
             )
         except RuntimeError as error:
             arguments = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
-            return _handing_over.refused(error, input, arguments)
+            if (plain := _handing_over.refused(error, input, arguments)) is None:
+                raise
         if plain is not None:
             return plain
     arguments = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
@@ -99,7 +100,9 @@ def interpolate(
     try:
         return _run_kernels(input, *arguments)
     except (TypeError, ValueError, RuntimeError) as error:
-        return _handing_over.refused(error, input, arguments)
+        if (output := _handing_over.refused(error, input, arguments)) is None:
+            raise
+        return output
 
 
 substitute_in_torchscript(interpolate, _stock.shared)

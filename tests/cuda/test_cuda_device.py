@@ -94,7 +94,6 @@ def enlarge_by_every_way_in(device="cuda"):
     x, gradient = case.input(device), case.output_gradient(device)
     expected = stock(x.cpu()), input_gradient(stock, x.cpu(), gradient.cpu())
     ways = {
-        "exported": torch.export.export(Enlarge(), (x,)).module(),
         "plain": direct,
         "general": lambda x: interpolate(x, (torch.tensor(12), 20), mode="bilinear"),
         "more than torch": lambda x: interpolate(x, torch.tensor([12, 20]), mode="bilinear"),
@@ -102,6 +101,7 @@ def enlarge_by_every_way_in(device="cuda"):
         "resize": Enlarge(),
         "out": into,
         "compat": lambda x: compat.paddle.interpolate(x, (12, 20), mode="bilinear"),
+        "exported": torch.export.export(Enlarge(), (x,)).module(),
         "compiled": torch.compile(direct, backend="aot_eager", fullgraph=True),
         "compiled resize": torch.compile(Enlarge(), backend="aot_eager", fullgraph=True),
     }

@@ -4,6 +4,7 @@ A GPU is asked about only once, so each check of that has its own, from 2 on.
 """
 
 import ctypes
+import re
 import warnings
 
 import pytest
@@ -78,11 +79,13 @@ def test_a_gpu_is_found_unserved_while_a_graph_is_captured(monkeypatch):
     assert torch.equal(output.cpu(), torch.full((1, 1, 8, 8), 3.0))
 
 
-def test_a_gpu_that_is_too_old_is_not_sent_to_rebuild(monkeypatch):
+def test_the_op_itself_warns_and_a_gpu_too_old_is_not_sent_to_rebuild(monkeypatch, recwarn, capfd):
     monkeypatch.setenv("STAND_IN_LOADING_ERROR_5", NO_CODE)
     monkeypatch.setenv("STAND_IN_MAJOR", "6")
-    with pytest.warns(UserWarning, match="capability 6.0.* need 7.0 or later.\n"):
-        enlarge(5)
+    torch.ops.interp_ext.resize(torch.ones(4, device=5), [0], [8])
+    # In torch 2.11, a warning from torch.ops is only printed.
+    told = capfd.readouterr().err + "".join(str(warning.message) for warning in recwarn)
+    assert re.search("capability 6.0.* need 7.0 or later.\n", told)
 
 
 @pytest.mark.parametrize(("device", "mode"), [(6, "bilinear"), (7, "area")])

@@ -4,6 +4,7 @@ Each of torch's CUDA kernels is replaced by its CPU kernel, on the same memory. 
 first runs as it would on a GPU, up to its launches, and is then given the CPU's values.
 """
 
+import atexit
 import functools
 import re
 import sys
@@ -132,4 +133,6 @@ torch.backends.cudnn.enabled = False
 torch.cuda.CUDAGraph = Graph
 torch.compile = functools.partial(torch.compile, backend="aot_eager")  # Triton needs a real GPU.
 torch.cuda._sleep = lambda cycles: time.sleep(cycles / 2e9)
+# An autograd thread that still wants the GIL when Python ends would abort the process.
+atexit.register(time.sleep, 0.3)
 torch.cuda._lazy_call(replace_kernels)
