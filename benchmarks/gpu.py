@@ -12,7 +12,7 @@ from .contest import Call
 from .timing import SAMPLE_SECONDS
 
 SAMPLES = 5
-MOST_CALLS = 50  # The driver's queue holds about a thousand launches.
+MOST_CALLS = 20  # The driver's queue holds about a thousand launches.
 CYCLES_PER_SECOND = 2e9  # A slower clock only makes the waits longer.
 SPARE_SECONDS = 2e-4
 MOST_RETRIES = 3
@@ -33,13 +33,15 @@ def host_and_device_seconds(contenders: dict[str, Call]) -> tuple[Times, Times]:
 def _measure(call: Call) -> tuple[float, float] | None:
     timer = Timer(call)
     _sample(timer, 1, 0)  # Loads the kernels, and fills torch's cache of memory.
-    host, device, _ = _sample(timer, 1, 0)
-    calls = max(1, min(MOST_CALLS, int(SAMPLE_SECONDS / max(host, device))))
+    host, _, _ = _sample(timer, 1, 0)
+    host, device, _ = _sample(timer, 1, host)
+    # All quick contenders make as many calls, so that the events' own time weighs alike on each.
+    calls = max(1, min(MOST_CALLS, int(SAMPLE_SECONDS / max(device, 1e-6))))
     host *= calls
     samples: list[tuple[float, float]] = []
     retries = 0
     while len(samples) < SAMPLES:
-        host, device, waited = _sample(timer, calls, 2 * (host + SPARE_SECONDS))
+        host, device, waited = _sample(timer, calls, host)
         if waited > host + SPARE_SECONDS:
             samples.append((host / calls, device / calls))
         elif (retries := retries + 1) > MOST_RETRIES:
@@ -48,12 +50,15 @@ def _measure(call: Call) -> tuple[float, float] | None:
     return statistics.median(hosts), statistics.median(devices)
 
 
-def _sample(timer: Timer, calls: int, wait: float) -> tuple[float, float, float]:
-    """Keeps the GPU waiting while the calls are enqueued. Returns the host's time, the device's,
-    and how long it really waited. If that was shorter than the host's time, its queue ran dry."""
+def _sample(timer: Timer, calls: int, expected_host: float) -> tuple[float, float, float]:
+    """Keeps the GPU waiting while the calls are enqueued.
+
+    Returns the host's time, the device's, and the wait. Unless that outlasted the host's time, the
+    queue may have run dry.
+    """
     asleep, start, end = (torch.cuda.Event(enable_timing=True) for _ in range(3))
     asleep.record()
-    torch.cuda._sleep(int(wait * CYCLES_PER_SECOND))
+    torch.cuda._sleep(int(2 * (expected_host + SPARE_SECONDS) * CYCLES_PER_SECOND))
     start.record()
     host = timer.timeit(calls)
     end.record()

@@ -89,14 +89,14 @@ def interpolate(
         raise TypeError(f"input must be a torch.Tensor, but got {type(input).__name__}")
     if not isinstance(mode, str) or mode not in _MODES:
         return _handing_over.unknown_mode(_MODES, input, arguments)
-    if input.is_quantized:
-        return _handing_over.quantized(interpolate, input, arguments)
-    if is_jit_tracing():  # It would freeze the sizes that our op is given.
-        return _handing_over.to_torch(input, arguments)
     if not _native.has_kernels(input):
+        if input.is_quantized:
+            return _handing_over.quantized(interpolate, input, arguments)
         # What torch lacks, such as tricubic, our op computes with torch's ordinary operations.
         with contextlib.suppress(TypeError, ValueError, NotImplementedError):
             return _handing_over.to_torch(input, arguments)
+    if is_jit_tracing():  # It would freeze the sizes that our op is given.
+        return _handing_over.to_torch(input, arguments)
     try:
         return _run_kernels(input, *arguments)
     except (TypeError, ValueError, RuntimeError) as error:

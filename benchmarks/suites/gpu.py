@@ -115,7 +115,8 @@ class OnGpu:
         for start in {0, len(x) - batch}:
             samples = slice(start, start + batch)
             part = x[samples].cpu().requires_grad_(gradient is not None)
-            stock = F.interpolate(part, **self.case.kwargs)
+            is_area = self.case.kwargs.get("mode") == "area"  # It takes no uint8 on the CPU either.
+            stock = self.stock(part) if is_area else F.interpolate(part, **self.case.kwargs)
             with torch.no_grad():
                 check.forward(output[samples].cpu(), stock, part, self.case.kwargs)
             if gradient is not None and ours is not None:
