@@ -1,3 +1,4 @@
+#include "cpu/fused/contenders.h"
 #include "cpu/fused/fused.h"
 #include "cpu/fused/winners.h"
 #include "cpu/simd/convert.h"
@@ -9,21 +10,22 @@ template <class Sum>
 class ArgmaxWorker {
  public:
   ArgmaxWorker(const Sweep& sweep, const ArgmaxProblem& problem)
-      : sweep_(sweep), problem_(problem), rows_(sweep) {
+      : sweep_(sweep), problem_(problem), rows_(sweep), contenders_(sweep) {
     labels_.reserve<Label>(kBlockVectors * sweep.pitch);
     values_.reserve<Sum>(kBlockVectors * sweep.pitch);
   }
 
   void operator()(const Tile& tile) {
-    const int64_t width = tile.columns.targets.size();
+    // Where most classes contend, as in noise, looking for those that do is not worth repeating.
+    bool prunes = Contenders<Sum>::may_pay(sweep_);
     for (int64_t plane = tile.planes.first; plane < tile.planes.end; ++plane) {
-      rows_.start(tile, plane);
-      for (const RowGroup& group : tile.groups) {
-        with_blend(sweep_, group, rows_, taps_, [&](auto blend) { find_winners(blend, width); });
-        for (int r = 0; r < group.rows; ++r) {
-          const int64_t pixel = sweep_.pixel(tile, plane, group.first_row + r);
-          write_row(r, tile.image * sweep_.logits.pixels() + pixel, width);
-        }
+      Tile part = tile;
+      for (auto rest = tile.groups; !rest.empty(); rest = rest.subspan(part.groups.size())) {
+        part.groups = Contenders<Sum>::first_part(rest);
+        chosen_ = prunes ? contenders_.find(part, plane) : std::span<const int64_t>{};
+        prunes = !chosen_.empty();
+        if (!prunes) part.groups = rest;
+        label_part(part, plane);
       }
     }
   }
@@ -31,28 +33,43 @@ class ArgmaxWorker {
  private:
   using Label = IntegerAs<Sum>;
 
+  void label_part(const Tile& part, int64_t plane) {
+    const int64_t width = part.columns.targets.size();
+    rows_.start(part, plane, chosen_);
+    for (const RowGroup& group : part.groups) {
+      with_blend(group, rows_, [&](auto blend) { find_winners(blend, width); });
+      for (int r = 0; r < group.rows; ++r) {
+        const int64_t pixel = sweep_.pixel(part, plane, group.first_row + r);
+        write_row(r, part.image * sweep_.logits.pixels() + pixel, width);
+      }
+    }
+  }
+
   template <class Blend>
   __attribute__((noinline)) void find_winners(const Blend blend, int64_t width) {
-    const int64_t classes = sweep_.logits.classes, pitch = sweep_.pitch;
+    const std::span<const int64_t> classes = chosen_.empty() ? contenders_.all() : chosen_;
+    const int64_t pitch = sweep_.pitch;
     const bool is_tame = rows_.is_tame();
     Label* labels = labels_.data<Label>();
     Sum* values = values_.data<Sum>();
     for (int64_t x = 0; x < width; x += Blend::kWidth) {
+      Lookahead lookahead = rows_.look_ahead();
       Winners<Sum> winners;
       Block<Sum> logits;
-      Lanes<Label> label{};
-      for (int64_t at = x; at < classes * pitch; at += pitch, label += 1) {
-        blend(at, logits);
-        winners.offer(logits, label);
+      int64_t at = x;
+      for (const int64_t& label : classes) {
+        lookahead.fetch();
+        blend(std::exchange(at, at + pitch), logits);
+        winners.offer(logits, broadcast<Label>(label));
       }
-      for (int64_t c = classes - 1; !is_tame && c >= 0; --c) {
+      for (int64_t c = classes.size() - 1; !is_tame && c >= 0; --c) {
         blend(c * pitch + x, logits);
-        winners.offer_nan(logits, broadcast<Label>(c));
+        winners.offer_nan(logits, broadcast<Label>(classes[c]));
       }
       for_block([&](int i) INTERP_LAMBDA {
-        const int64_t at = Blend::row_of(i) * pitch + x + Blend::column_of(i);
-        store_lanes(labels + at, winners.labels[i]);
-        store_lanes(values + at, winners.values[i]);
+        const int64_t place = Blend::row_of(i) * pitch + x + Blend::column_of(i);
+        store_lanes(labels + place, winners.labels[i]);
+        store_lanes(values + place, winners.values[i]);
       });
     }
   }
@@ -78,8 +95,9 @@ class ArgmaxWorker {
   const Sweep& sweep_;
   const ArgmaxProblem& problem_;
   LogitRows<Sum> rows_;
-  GroupTaps<Sum> taps_;
-  Buffer labels_, values_;  // For the rows of a group.
+  Contenders<Sum> contenders_;
+  std::span<const int64_t> chosen_;  // The classes in `rows_`, or none for all.
+  Buffer labels_, values_;           // For the rows of a group.
 };
 
 }  // namespace

@@ -26,49 +26,22 @@ struct BlockShape {
   static constexpr int column_of(int i) { return i % kAcross * kLaneCount<Sum>; }
 };
 
-// Calls body(BlockShape) with the shape that suits the group.
-template <class Sum, class Body>
-INTERP_INLINE void with_block_shape(const RowGroup& group, Body body) {
-  if (group.rows == 4) return body(BlockShape<Sum, 4>{});
-  group.rows == 2 ? body(BlockShape<Sum, 2>{}) : body(BlockShape<Sum, 1>{});
-}
-
-// A group's taps, with the rows that they stand for.
-template <class Sum>
-class GroupTaps {
- public:
-  struct Tap {
-    Sum* row;
-    Sum weights[kBlockVectors];
-  };
-
-  std::span<const Tap> find(const Sweep& sweep, const RowGroup& group, const RowRing<Sum>& rows) {
-    taps_.resize(group.taps.size());
-    for (size_t k = 0; k < taps_.size(); ++k) {
-      const RowTap& tap = sweep.row_taps[group.taps.first + k];
-      taps_[k].row = rows.row(tap.staged_row);
-      std::ranges::copy(tap.weights, taps_[k].weights);
-    }
-    return taps_;
-  }
-
- private:
-  std::vector<Tap> taps_;
-};
-
 // Both blends are called with the block's place in a row: its class times the pitch, plus its
 // column.
 
 template <class Sum, class Shape>
 struct WeightedBlend : Shape {
-  std::span<const typename GroupTaps<Sum>::Tap> taps;
+  const Sum* ring;
+  std::span<const RowTap> taps;
+  int first_row = 0;  // Of the group's rows.
 
   INTERP_INLINE void operator()(int64_t at, Block<Sum>& logits) const {
     for_block([&](int i) INTERP_LAMBDA { logits[i] = Lanes<Sum>{}; });
-    for (const auto& tap : taps) {
+    for (const RowTap& tap : taps) {
+      const Sum* row = ring + tap.offset + at;
       for_block([&](int i) INTERP_LAMBDA {
-        logits[i] = multiply_add_lanes(broadcast(tap.weights[Shape::row_of(i)]),
-                                       load_lanes(tap.row + at + Shape::column_of(i)), logits[i]);
+        logits[i] = multiply_add_lanes(broadcast(tap.weight<Sum>(first_row + Shape::row_of(i))),
+                                       load_lanes(row + Shape::column_of(i)), logits[i]);
       });
     }
   }
@@ -80,9 +53,9 @@ struct LinearBlend : Shape {
   const Sum *above, *below;
   Lanes<Sum> fractions[Shape::kRows];
 
-  explicit LinearBlend(std::span<const typename GroupTaps<Sum>::Tap> taps)
-      : above(taps[0].row), below(taps[1].row) {
-    for (int r = 0; r < Shape::kRows; ++r) fractions[r] = broadcast(taps[1].weights[r]);
+  LinearBlend(const Sum* ring, std::span<const RowTap> taps)
+      : above(ring + taps[0].offset), below(ring + taps[1].offset) {
+    for (int r = 0; r < Shape::kRows; ++r) fractions[r] = broadcast(taps[1].weight<Sum>(r));
   }
 
   INTERP_INLINE void operator()(int64_t at, Block<Sum>& logits) const {
@@ -96,14 +69,15 @@ struct LinearBlend : Shape {
 
 // Loads the rows of a group, and calls body(blend) with the fastest blend for it.
 template <class Sum, class Body>
-INTERP_INLINE void with_blend(const Sweep& sweep, const RowGroup& group, LogitRows<Sum>& rows,
-                              GroupTaps<Sum>& group_taps, Body body) {
+INTERP_INLINE void with_blend(const RowGroup& group, LogitRows<Sum>& rows, Body body) {
   rows.load(group.window);
-  const auto taps = group_taps.find(sweep, group, rows);
-  with_block_shape<Sum>(group, [&]<class Shape>(Shape) INTERP_LAMBDA {
-    if (group.is_linear && rows.is_tame()) return body(LinearBlend<Sum, Shape>(taps));
-    body(WeightedBlend<Sum, Shape>{{}, taps});
-  });
+  const auto with_shape = [&]<class Shape>(Shape) INTERP_LAMBDA {
+    if (group.is_linear && rows.is_tame())
+      return body(LinearBlend<Sum, Shape>(rows.data(), group.taps));
+    body(WeightedBlend<Sum, Shape>{{}, rows.data(), group.taps});
+  };
+  if (group.rows == 4) return with_shape(BlockShape<Sum, 4>{});
+  group.rows == 2 ? with_shape(BlockShape<Sum, 2>{}) : with_shape(BlockShape<Sum, 1>{});
 }
 
 }  // namespace interp_ext::cpu

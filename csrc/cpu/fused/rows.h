@@ -1,46 +1,35 @@
 // The few rows of a tile that a sweep is working between, and the same for their gradient. Each is
-// a staged row (see Sweep) with the resized width, and holds the classes one after another.
+// a staged row (see Sweep) with the resized width. They lie in a ring, where RowTap::offset finds
+// them.
 #pragma once
 
-#include "cpu/fused/sweep.h"
+#include "cpu/fused/staging.h"
 
 namespace interp_ext::cpu {
 
-// What both directions share: a ring of rows, and the way from a staged row to the logits' own.
+// What both directions share.
 template <class Sum>
 class RowRing {
  public:
-  // Begins one plane of a tile, from its top.
-  void start(const Tile& tile, int64_t plane);
-
-  Sum* row(int64_t staged_row) const {
-    return ring_.data<Sum>() + staged_row % capacity_ * row_size_;
-  }
-
-  // One of the logits' rows that a staged row is made of.
-  struct Tap {
-    int64_t offset;
-    Sum weight;
-  };
+  Sum* data() const { return ring_.data<Sum>(); }
+  INTERP_INLINE Lookahead look_ahead() { return staging_.look_ahead(); }
 
  protected:
-  explicit RowRing(const Sweep& sweep);
+  RowRing(const Sweep& sweep, const void* data, const LogitStrides& strides, int element_size);
 
+  void start(const Tile& tile, int64_t plane);
   // How many rows to filter together, from `first` on and before `end`.
   int64_t batch_from(int64_t first, int64_t end) const;
-  // Runs a step between those rows of the ring and `staged_`.
-  void filter(const Step& step, bool adjoint, int64_t first, int64_t rows);
-  std::span<const Tap> taps_of(int64_t staged_row, const LogitStrides& strides);
+  // Runs a step between `lines` classes' rows in the ring, from the row `first` on, and `staged_`.
+  void filter(bool adjoint, int64_t first, int64_t lines);
 
   const Sweep& sweep_;
+  Staging<Sum> staging_;
   const Tile* tile_ = nullptr;
-  int64_t plane_ = 0;
   Span held_{};  // The staged rows in the ring.
-  const int64_t row_size_, batch_, capacity_, staged_pitch_;
-  Buffer ring_, staged_, interleaved_;
+  Buffer ring_, staged_;
 
  private:
-  std::vector<Tap> taps_;
   StepContext context_;
   PrefetchList no_prefetching_;
 };
@@ -48,30 +37,40 @@ class RowRing {
 template <class Sum>
 class LogitRows : public RowRing<Sum> {
  public:
-  explicit LogitRows(const Sweep& sweep) : RowRing<Sum>(sweep) {}
+  explicit LogitRows(const Sweep& sweep)
+      : RowRing<Sum>(sweep, sweep.logits.data, sweep.logits.strides, size_of(sweep.logits.type)) {}
 
-  void start(const Tile& tile, int64_t plane) {
+  // Begins one plane of a tile, from its top. With `chosen`, the rows have only those classes. That
+  // needs a sweep whose rows are not batched.
+  void start(const Tile& tile, int64_t plane, std::span<const int64_t> chosen = {}) {
     RowRing<Sum>::start(tile, plane);
-    is_tame_ = true;
+    chosen_ = chosen;
+    last_wild_row_ = -1;
   }
 
   // Makes the rows of a group's window available, perhaps in place of earlier ones.
-  void load(Span window);
+  INTERP_INLINE void load(Span window) {
+    if (this->held_.end < window.end) load_more(window);
+    this->held_.first = window.first;
+  }
 
-  // Whether every value so far is finite and moderate, so that differences between them are
-  // accurate.
-  bool is_tame() const { return is_tame_; }
+  // False if that window has a wild value (see Staging).
+  bool is_tame() const { return last_wild_row_ < this->held_.first; }
 
  private:
-  bool is_tame_ = true;
+  void load_more(Span window);
+
+  std::span<const int64_t> chosen_;
+  int64_t last_wild_row_ = -1;
 };
 
 template <class Sum>
 class GradientRows : public RowRing<Sum> {
  public:
   GradientRows(const Sweep& sweep, const LogitGradient& gradient)
-      : RowRing<Sum>(sweep), gradient_(gradient) {}
+      : RowRing<Sum>(sweep, gradient.data, gradient.strides, sizeof(Sum)) {}
 
+  using RowRing<Sum>::start;
   // Makes the rows of a group's window available, as zeros if they are new. Earlier rows may be
   // added to the logits' gradient to make room.
   void open(Span window);
@@ -80,8 +79,6 @@ class GradientRows : public RowRing<Sum> {
 
  private:
   void add_batch(int64_t end);
-
-  const LogitGradient gradient_;
 };
 
 }  // namespace interp_ext::cpu

@@ -11,7 +11,8 @@ namespace {
 // Each tile has sums of its own. They are added up in order at the end, whichever thread made them.
 struct TileSums {
   struct Totals {
-    double loss = 0, weight = 0, pixels = 0;
+    double loss = 0, weight = 0;
+    bool has_pixels = false;  // Any that are not ignored.
   };
   std::vector<Totals> totals;
   std::vector<double> probabilities;  // [tile][class]
@@ -34,9 +35,11 @@ class SoftmaxWorker {
     }
     terms_ = {class_weights_.data(),
               Sum(std::accumulate(class_weights_.begin(), class_weights_.end(), 0.0)),
-              Sum(problem.label_smoothing), problem.squared};
+              Sum(problem.label_smoothing), Sum(problem.label_smoothing / blocks_.size()),
+              problem.squared};
     const int64_t pixels = kBlockVectors * sweep.pitch;
-    targets_.reserve<Label>(pixels), labels_.reserve<Label>(pixels), losses_.reserve<Sum>(pixels);
+    targets_.reserve<Label>(pixels), labels_.reserve<Label>(pixels), losses_.reserve<Sum>(pixels),
+        sums_.reserve<Sum>(pixels);
     std::fill_n(weights_.reserve<Sum>(pixels), pixels, 1);
     std::fill_n(factors_.reserve<Sum>(pixels), pixels, 1);
     if (problem.prob_sums) probabilities_.zeros<Lanes<Sum>>(blocks_.size());
@@ -71,20 +74,53 @@ class SoftmaxWorker {
              sweep_.pixel(*tile_, plane, group.first_row + r);
     };
     for (int r = 0; r < group.rows; ++r) read_row(r * sweep_.pitch, first_pixel(r), width);
-    if (gradient_rows_) {
-      gradient_rows_->open(group.window);
-      gradient_taps_ = gradient_tap_memory_.find(sweep_, group, *gradient_rows_);
-    }
-    loss_sum_ = weight_sum_ = pixel_count_ = Vector{};
-    with_blend(sweep_, group, rows_, taps_, [&](auto blend) { run_blocks(blend, width); });
-
-    TileSums::Totals& totals = tile_sums_.totals[tile_->index];
-    totals.loss += sum_of_lanes(loss_sum_);
-    totals.weight += sum_of_lanes(weight_sum_);
-    totals.pixels += sum_of_lanes(pixel_count_);
+    if (gradient_rows_) gradient_rows_->open(group.window);
+    with_blend(group, rows_, [&](auto blend) { run_blocks(blend, group, first_pixel(0)); });
+    if (wants_losses()) finish_losses(group.rows, width);
     for (int r = 0; r < group.rows; ++r) write_row(r * sweep_.pitch, first_pixel(r), width);
     // A float32 sum drifts if it goes on for long.
     if (problem_.prob_sums && (unkept_pixels_ += group.rows * width) >= 4096) keep_probabilities();
+  }
+
+  bool wants_losses() const { return problem_.losses || problem_.total; }
+
+  // The logarithms have a loop of their own. Within a block, they would wait on one another.
+  void finish_losses(int rows, int64_t width) {
+    const SoftmaxTerms<Sum> terms = terms_;
+    const Label* targets = targets_.data<Label>();
+    const Sum *weights = weights_.data<Sum>(), *sums = sums_.data<Sum>();
+    Sum* losses = losses_.data<Sum>();
+    Vector loss_sum{}, weight_sum{};
+    Lanes<Label> any_counted{};
+    for (int64_t row = 0; row < rows * sweep_.pitch; row += sweep_.pitch) {
+      for (int64_t at = row; at < row + width; at += kLaneCount<Sum>) {
+        const auto counted = load_lanes(targets + at) != kIgnored;
+        const Vector weight = load_lanes(weights + at);
+        const Vector loss =
+            counted ? terms.losses(load_lanes(losses + at), load_lanes(sums + at), weight) : 0;
+        store_lanes(losses + at, loss);
+        loss_sum += loss;
+        weight_sum += counted ? weight : 0;
+        any_counted |= counted;
+      }
+    }
+    TileSums::Totals& totals = tile_sums_.totals[tile_->index];
+    totals.loss += sum_of_lanes(loss_sum);
+    totals.weight += sum_of_lanes(weight_sum);
+    totals.has_pixels |= any_lane(any_counted);
+  }
+
+  // For the arrays that have a number for each pixel. With few classes, they are most of the
+  // traffic.
+  INTERP_INLINE void prefetch_pixel(int64_t pixel) const {
+    const auto prefetch = [&](const void* array, int64_t size) INTERP_LAMBDA {
+      for (int64_t byte = 0; array && byte < size * kLaneCount<Sum>; byte += kCacheLine) {
+        __builtin_prefetch(static_cast<const char*>(array) + pixel * size + byte);
+      }
+    };
+    prefetch(problem_.targets, problem_.target_size);
+    prefetch(problem_.loss_factors ? problem_.loss_factors : problem_.losses, sizeof(Sum));
+    prefetch(problem_.labels, sizeof(int64_t));
   }
 
   void read_row(int64_t place, int64_t pixel, int64_t width) {
@@ -107,17 +143,21 @@ class SoftmaxWorker {
   }
 
   template <class Blend>
-  __attribute__((noinline)) void run_blocks(const Blend& blend, int64_t width) {
-    for (int64_t x = 0; x < width; x += Blend::kWidth) {
+  __attribute__((noinline)) void run_blocks(const Blend& blend, const RowGroup& group,
+                                            int64_t first_pixel) {
+    const int64_t image_width = sweep_.logits.axes[2].out();
+    for (int64_t x = 0; x < tile_->columns.targets.size(); x += Blend::kWidth) {
       Places places;
       for_block([&](int i) INTERP_LAMBDA {
         places[i] = Blend::row_of(i) * sweep_.pitch + x + Blend::column_of(i);
+        prefetch_pixel(first_pixel + (Blend::kRows + Blend::row_of(i)) * image_width + x +
+                       Blend::column_of(i));
       });
       Block<Sum> largest, scales;
       problem_.labels ? blend_classes<true>(blend, x, places, largest)
                       : blend_classes<false>(blend, x, places, largest);
       run_softmax(places, largest, scales);
-      if (gradient_rows_) add_to_rows<Blend>(x, scales);
+      if (gradient_rows_) add_to_rows<Blend>(group, x, scales);
     }
   }
 
@@ -154,19 +194,16 @@ class SoftmaxWorker {
       softmax.target_weights[i] = load_lanes(weights_.data<Sum>() + places[i]);
       softmax.largest[i] = largest[i];
     });
-    const bool wants_losses = problem_.losses || problem_.total;
-    Block<Sum> losses;
-    if (wants_losses) softmax.start_losses(losses);
-    softmax.exponentiate();
-    if (wants_losses) {
-      softmax.finish_losses(losses);
-      for_block([&](int i) INTERP_LAMBDA {
-        store_lanes(losses_.data<Sum>() + places[i], losses[i]);
-        loss_sum_ += losses[i];
-        weight_sum_ += softmax.if_counted(i, softmax.target_weights[i]);
-        pixel_count_ += softmax.if_counted(i, broadcast<Sum>(1));
-      });
+    if (wants_losses()) {
+      Block<Sum> losses;
+      softmax.start_losses(losses);
+      for_block([&](int i)
+                    INTERP_LAMBDA { store_lanes(losses_.data<Sum>() + places[i], losses[i]); });
     }
+    const Lookahead lookahead = rows_.look_ahead();
+    softmax.exponentiate(lookahead, gradient_rows_ ? gradient_rows_->look_ahead() : lookahead);
+    for_block([&](int i)
+                  INTERP_LAMBDA { store_lanes(sums_.data<Sum>() + places[i], softmax.sums[i]); });
     if (problem_.prob_sums) softmax.add_probabilities(probabilities_.data<Vector>());
     if (gradient_rows_) {
       Block<Sum> factors;
@@ -178,14 +215,14 @@ class SoftmaxWorker {
 
   // The transpose of the blend.
   template <class Shape>
-  INTERP_INLINE void add_to_rows(int64_t x, const Block<Sum>& scales) const {
+  INTERP_INLINE void add_to_rows(const RowGroup& group, int64_t x, const Block<Sum>& scales) const {
     const ClassBlocks<Sum> blocks = blocks_;
     const int64_t pitch = sweep_.pitch;
-    for (const auto& tap : gradient_taps_) {
+    for (const RowTap& tap : group.taps) {
       Block<Sum> weights;
       for_block([&](int i)
-                    INTERP_LAMBDA { weights[i] = scales[i] * tap.weights[Shape::row_of(i)]; });
-      Sum* row = tap.row + x;
+                    INTERP_LAMBDA { weights[i] = scales[i] * tap.weight<Sum>(Shape::row_of(i)); });
+      Sum* row = gradient_rows_->data() + tap.offset + x;
       for (int64_t c = 0; c < blocks.size(); ++c, row += pitch) {
         Block<Sum> sums;
         for_block([&](int i) INTERP_LAMBDA {
@@ -213,17 +250,14 @@ class SoftmaxWorker {
 
   LogitRows<Sum> rows_;
   std::optional<GradientRows<Sum>> gradient_rows_;
-  GroupTaps<Sum> taps_, gradient_tap_memory_;
-  std::span<const typename GroupTaps<Sum>::Tap> gradient_taps_;
 
   Buffer block_memory_;
   const ClassBlocks<Sum> blocks_;
   std::vector<Sum> class_weights_;
   SoftmaxTerms<Sum> terms_;
 
-  Buffer targets_, weights_, factors_, losses_, labels_;  // For the rows of a group.
-  Vector loss_sum_, weight_sum_, pixel_count_;            // Over a group.
-  Buffer probabilities_;                                  // A vector for each class.
+  Buffer targets_, weights_, factors_, sums_, losses_, labels_;  // For the rows of a group.
+  Buffer probabilities_;                                         // A vector for each class.
   int64_t unkept_pixels_ = 0;
 };
 
@@ -231,12 +265,12 @@ template <class Sum>
 void write_sums(const SoftmaxProblem& problem, const TileSums& sums, int64_t tiles_per_image) {
   if (problem.total) {
     TileSums::Totals all;
-    for (const auto [loss, weight, pixels] : sums.totals) {
-      all.loss += loss, all.weight += weight, all.pixels += pixels;
+    for (const auto [loss, weight, has_pixels] : sums.totals) {
+      all.loss += loss, all.weight += weight, all.has_pixels |= has_pixels;
     }
     const double divisor = problem.mean ? all.weight : 1;
     *static_cast<Sum*>(problem.total) = all.loss / divisor;
-    *static_cast<Sum*>(problem.total_factor) = problem.mean && all.pixels == 0 ? 0 : 1 / divisor;
+    *static_cast<Sum*>(problem.total_factor) = problem.mean && !all.has_pixels ? 0 : 1 / divisor;
   }
   const int64_t classes = problem.logits.classes;
   for (int64_t n = 0; problem.prob_sums && n < problem.logits.batch; ++n) {

@@ -10,10 +10,25 @@ namespace interp_ext::cpu {
 template <class Sum>
 struct SoftmaxTerms {
   const Sum* class_weights;
-  Sum all_weights;  // Their sum.
-  Sum smoothing;
+  Sum all_weights;       // Their sum.
+  Sum smoothing, share;  // The latter is each class's part of it.
   bool squared;
   const Sum* prob_sum_factors;  // For each class, or null.
+
+  // The weight of -log p in a loss: the part that only the target has, and the sum over all
+  // classes.
+  Lanes<Sum> target_share(Lanes<Sum> target_weights) const {
+    return (1 - smoothing) * target_weights;
+  }
+  Lanes<Sum> all_shares(Lanes<Sum> target_weights) const {
+    return target_share(target_weights) + share * all_weights;
+  }
+
+  // Completes what SoftmaxBlock::start_losses began.
+  INTERP_INLINE Lanes<Sum> losses(Lanes<Sum> started, Lanes<Sum> sums,
+                                  Lanes<Sum> target_weights) const {
+    return multiply_add_lanes(all_shares(target_weights), log_of_sum<Sum>(sums), started);
+  }
 };
 
 // Takes the logits in `blocks`. The methods are to be called in the order in which they stand.
@@ -25,9 +40,10 @@ class SoftmaxBlock {
   // The caller fills these in.
   Block<IntegerAs<Sum>> targets;
   Block<Sum> target_weights, largest;
+  Block<Sum> sums;  // Of the exponentials, once there are any.
 
   INTERP_INLINE SoftmaxBlock(const ClassBlocks<Sum>& blocks, const SoftmaxTerms<Sum>& terms)
-      : blocks_(blocks), terms_(terms), share_(terms.smoothing / blocks.size()) {}
+      : blocks_(blocks), terms_(terms) {}
 
   // Zero in the lanes of ignored pixels, whatever was there.
   INTERP_INLINE Vector if_counted(int i, Vector numbers) const {
@@ -37,30 +53,26 @@ class SoftmaxBlock {
   // The part of the losses that needs the logits themselves.
   INTERP_INLINE void start_losses(Block<Sum>& losses) const {
     blocks_.pick(targets, losses);
-    for_block([&](int i) INTERP_LAMBDA { losses[i] = target_share(i) * (largest[i] - losses[i]); });
-    if (share_ == 0) return;
+    for_block([&](int i) INTERP_LAMBDA {
+      losses[i] = terms_.target_share(target_weights[i]) * (largest[i] - losses[i]);
+    });
+    if (terms_.share == 0) return;
     Block<Sum> spread = {};
     blocks_.for_each([&](int64_t c, int i, Vector logits) INTERP_LAMBDA {
       spread[i] =
           multiply_add_lanes(broadcast(terms_.class_weights[c]), largest[i] - logits, spread[i]);
     });
-    for_block([&](int i) INTERP_LAMBDA { losses[i] += share_ * spread[i]; });
+    for_block([&](int i) INTERP_LAMBDA { losses[i] += terms_.share * spread[i]; });
   }
 
-  // Turns each logit into exp(logit - largest).
-  INTERP_INLINE void exponentiate() {
-    for_block([&](int i) INTERP_LAMBDA { sums_[i] = Vector{}; });
+  // Turns each logit into exp(logit - largest). It is the longest loop, so it does the prefetching.
+  INTERP_INLINE void exponentiate(Lookahead logits, Lookahead gradient) {
+    for_block([&](int i) INTERP_LAMBDA { sums[i] = Vector{}; });
     blocks_.for_each([&](int64_t, int i, Vector& numbers) INTERP_LAMBDA {
-      sums_[i] += numbers = exp_of_negative<Sum>(numbers - largest[i]);
+      if (i == 0) logits.fetch(), gradient.fetch();
+      sums[i] += numbers = exp_of_negative<Sum>(numbers - largest[i]);
     });
-    for_block([&](int i) INTERP_LAMBDA { inverse_sums_[i] = 1 / sums_[i]; });
-  }
-
-  INTERP_INLINE void finish_losses(Block<Sum>& losses) const {
-    for_block([&](int i) INTERP_LAMBDA {
-      losses[i] =
-          if_counted(i, multiply_add_lanes(all_shares(i), log_of_sum<Sum>(sums_[i]), losses[i]));
-    });
+    for_block([&](int i) INTERP_LAMBDA { inverse_sums_[i] = 1 / sums[i]; });
   }
 
   // `totals` has a vector for each class.
@@ -82,32 +94,24 @@ class SoftmaxBlock {
   INTERP_INLINE void differentiate(const Block<Sum>& factors, Block<Sum>& scales) const {
     Block<Sum> at_target;
     for_block([&](int i) INTERP_LAMBDA {
-      scales[i] = if_counted(i, factors[i] * all_shares(i)) * inverse_sums_[i];
+      scales[i] =
+          if_counted(i, factors[i] * terms_.all_shares(target_weights[i])) * inverse_sums_[i];
       // Plain cross-entropy's gradient is a multiple of p - 1 at the target and of p elsewhere. So
       // only the target's exponential has to change.
-      at_target[i] = if_counted(i, sums_[i]);
+      at_target[i] = if_counted(i, sums[i]);
     });
-    if (share_ != 0 || terms_.prob_sum_factors) {
+    if (terms_.share != 0 || terms_.prob_sum_factors) {
       terms_.prob_sum_factors ? multiply_with_prob_sums(scales) : multiply(scales);
-      if (share_ != 0) subtract_smoothing(factors);
+      if (terms_.share != 0) subtract_smoothing(factors);
       for_block([&](int i) INTERP_LAMBDA {
         scales[i] = broadcast<Sum>(1);
-        at_target[i] = if_counted(i, factors[i] * target_share(i));
+        at_target[i] = if_counted(i, factors[i] * terms_.target_share(target_weights[i]));
       });
     }
     blocks_.subtract(targets, at_target);
   }
 
  private:
-  // The weight of -log p in the loss: the part that only the target has, and the sum over all
-  // classes.
-  INTERP_INLINE Vector target_share(int i) const {
-    return (1 - terms_.smoothing) * target_weights[i];
-  }
-  INTERP_INLINE Vector all_shares(int i) const {
-    return share_ == 0 ? target_weights[i] : target_share(i) + share_ * terms_.all_weights;
-  }
-
   template <class Body>
   INTERP_INLINE void with_power(Body body) const {
     terms_.squared ? body(std::integral_constant<int, 2>{})
@@ -144,16 +148,15 @@ class SoftmaxBlock {
 
   INTERP_INLINE void subtract_smoothing(const Block<Sum>& factors) const {
     Block<Sum> amounts;
-    for_block([&](int i) INTERP_LAMBDA { amounts[i] = if_counted(i, factors[i] * -share_); });
+    for_block([&](int i) INTERP_LAMBDA { amounts[i] = if_counted(i, factors[i] * -terms_.share); });
     blocks_.for_each([&](int64_t c, int i, Vector& numbers) INTERP_LAMBDA {
       numbers = multiply_add_lanes(broadcast(terms_.class_weights[c]), amounts[i], numbers);
     });
   }
 
   const ClassBlocks<Sum> blocks_;
-  const SoftmaxTerms<Sum> terms_;
-  const Sum share_;  // Each class's part of the smoothing.
-  Block<Sum> sums_, inverse_sums_;
+  const SoftmaxTerms<Sum>& terms_;
+  Block<Sum> inverse_sums_;
 };
 
 }  // namespace interp_ext::cpu

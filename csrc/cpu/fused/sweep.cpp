@@ -9,8 +9,10 @@ namespace interp_ext::cpu {
 namespace {
 
 // What the rows that a thread holds may take up.
-constexpr int64_t kRowBytes = 160 << 10;
-constexpr int64_t kWidestTile = 1024;
+constexpr int64_t kRowBytes = kLevel2Bytes / 2;
+// Rows that are filtered together should stay in the first-level cache.
+constexpr int64_t kBatchBytes = 12 << 10;
+constexpr int64_t kWidestTile = 4096;
 // In resized logits: what makes a tile worth starting, and a thread worth waking.
 constexpr double kTileWork = 1 << 15, kThreadWork = 1 << 16;
 // Enough tiles to keep many threads busy to the end.
@@ -27,6 +29,20 @@ Table table_of(const FusedAxis& axis, Span targets) {
 
 Table identity_table(int64_t length) {
   return make_table(repeating_axis(length, length), false, {0, length});
+}
+
+int64_t longest_window(const Table& table) {
+  int64_t longest = 0;
+  for (const Span& window : table.windows) longest = std::max(longest, window.size());
+  return longest;
+}
+
+// The longest window, or 0 unless every target is an average: it has weights, and none is negative.
+int64_t averaged_length(const Table& table) {
+  for (int64_t i = 0; i < table.size(); ++i) {
+    if (table.taps(i).count == 0) return 0;
+  }
+  return std::ranges::min(table.weights) < 0 ? 0 : longest_window(table);
 }
 
 // The smallest step at which bands never read the same source.
@@ -73,46 +89,57 @@ Sweep::Sweep(const Logits& logits, Kind kind, const Threads& threads)
   Table blending = table_of(height, {0, height.out()});
   staging = identity_table(grows ? height.in() : height.out());
   if (!grows) std::swap(staging, blending);
+  const int64_t window = longest_window(blending);
+  averaged_side = kind == Kind::forward && logits.classes >= 16 ? averaged_length(blending) : 0;
+  make_columns(window);
+  const int64_t lines =
+      std::clamp<int64_t>(kBatchBytes / (pitch * size_of(sum_)), kPermutedRows, 16);
+  batched_rows = std::min(ceil_div(lines, tile_classes), staging.size());
+  ring_rows = round_up(window + batched_rows - 1, batched_rows);
   make_groups(blending);
-  make_columns();
   make_bands();
 }
 
 void Sweep::make_groups(const Table& height) {
-  const int most_rows = kind_ == Kind::classes_apart ? 1 : kBlockVectors;
   const double rounding = sum_ == Scalar::float64 ? 0x1p-52 : 0x1p-23;
   const auto has_same_taps = [](const Table::TapList& a, const Table::TapList& b) {
     return a.first == b.first && a.count == b.count &&
            std::equal(a.weights, a.weights + a.count, b.weights,
                       [](double x, double y) { return (x == 0) == (y == 0); });
   };
+  groups_.reserve(height.size());
+  row_taps_.reserve(height.weights.size());  // So that it never moves.
   for (int64_t row = 0; row < height.size();) {
-    const Table::TapList taps = height.taps(row);
+    Table::TapList lists[kBlockVectors] = {height.taps(row)};
+    const Table::TapList& taps = lists[0];
     int rows = 1;
-    while (rows < most_rows && row + rows < height.size() &&
-           has_same_taps(taps, height.taps(row + rows))) {
+    while (rows < kBlockVectors && row + rows < height.size() &&
+           has_same_taps(taps, lists[rows] = height.taps(row + rows))) {
       ++rows;
     }
-    rows = std::bit_floor(unsigned(rows));
+    if (rows == 3 && kind_ != Kind::classes_apart) rows = 2;
 
-    RowGroup group{row, rows, height.windows[row], {std::ssize(row_taps)}, taps.count == 2};
+    const RowTap* first_tap = row_taps_.data() + row_taps_.size();
     for (int64_t k = 0; k < taps.count; ++k) {
       if (taps.weights[k] == 0) continue;  // It would spread NaN.
-      RowTap& tap = row_taps.emplace_back(RowTap{taps.first + k});
-      for (int r = 0; r < rows; ++r) tap.weights[r] = height.taps(row + r).weights[k];
+      auto& [narrow, wide] = row_taps_.emplace_back(RowTap{ring_offset(taps.first + k)}).weights;
+      for (int r = 0; r < rows; ++r) narrow[r] = wide[r] = lists[r].weights[k];
     }
-    group.taps.end = row_taps.size();
+    RowGroup group{row,
+                   rows,
+                   height.windows[row],
+                   {first_tap, row_taps_.data() + row_taps_.size()},
+                   taps.count == 2};
     for (int r = 0; r < rows && group.is_linear; ++r) {
-      const double* weights = height.taps(row + r).weights;
+      const double* weights = lists[r].weights;
       group.is_linear = std::abs(weights[0] + weights[1] - 1) <= rounding;
     }
-    groups.push_back(group);
-    longest_window = std::max(longest_window, group.window.size());
+    groups_.push_back(group);
     row += rows;
   }
 }
 
-void Sweep::make_columns() {
+void Sweep::make_columns(int64_t longest_window) {
   const FusedAxis& width = logits.axes[2];
   const int64_t block = kBlockVectors * kLanesBytes / size_of(sum_);
   const double rows =
@@ -131,6 +158,7 @@ void Sweep::make_columns() {
       columns.targets = {i * tile_width, std::min((i + 1) * tile_width, width.out())};
       Table table = table_of(width, columns.targets);
       columns.sources = table.sources();
+      columns.averaged_length = averaged_side ? averaged_length(table) : 0;
       if (kind_ == Kind::with_gradient) {
         columns.adjoint = make_row_filter(transposed(table, 0, columns.sources), sum_);
       }
@@ -143,7 +171,10 @@ void Sweep::make_columns() {
   };
   worker_count_ > 1 ? threads_.share(columns_.size(), make) : make(0, columns_.size());
   for (const Columns& columns : columns_) {
-    widest_sources = std::max(widest_sources, columns.sources.size());
+    staged_pitch =
+        std::max(staged_pitch, round_up(columns.sources.size(), kVectorBytes / size_of(sum_)));
+    const int64_t length = columns.averaged_length;
+    averaged_side = averaged_side && length ? std::max(averaged_side, length) : 0;
   }
 }
 
@@ -151,14 +182,14 @@ void Sweep::make_columns() {
 // while there are too few tiles, planes first, because they share no staged rows.
 void Sweep::make_bands() {
   const int64_t across = logits.batch * ceil_div(logits.classes, tile_classes) * columns_.size();
-  const double rows_per_group = double(logits.axes[1].out()) / groups.size();
+  const double rows_per_group = double(logits.axes[1].out()) / groups_.size();
   const double row_work = double(tile_classes) *
-                          std::max(columns_[0].targets.size(), widest_sources) *
+                          std::max(columns_[0].targets.size(), staged_pitch) *
                           std::max(1.0, double(logits.axes[1].in()) / logits.axes[1].out());
-  int64_t planes = depth.size(), band_groups = groups.size();
+  int64_t planes = depth.size(), band_groups = groups_.size();
   const auto wants_more = [&] {
     const int64_t tiles =
-        across * ceil_div(depth.size(), planes) * ceil_div(groups.size(), band_groups);
+        across * ceil_div(depth.size(), planes) * ceil_div(groups_.size(), band_groups);
     return tiles < kEnoughTiles &&
            planes * band_groups * rows_per_group * row_work >= 2 * kTileWork;
   };
@@ -170,11 +201,11 @@ void Sweep::make_bands() {
     plane_bands_.push_back(
         {{first, end}, {depth.windows[first].first, depth.windows[end - 1].end}});
   }
-  for (int64_t first = 0; first < std::ssize(groups); first += band_groups) {
-    const int64_t end = std::min<int64_t>(first + band_groups, groups.size());
+  for (int64_t first = 0; first < std::ssize(groups_); first += band_groups) {
+    const int64_t end = std::min<int64_t>(first + band_groups, groups_.size());
     row_bands_.push_back({{first, end},
-                          {staging.windows[groups[first].window.first].first,
-                           staging.windows[groups[end - 1].window.end - 1].end}});
+                          {staging.windows[groups_[first].window.first].first,
+                           staging.windows[groups_[end - 1].window.end - 1].end}});
   }
 }
 
@@ -219,7 +250,7 @@ void Sweep::share_tiles(c10::function_ref<void(int, const Tile&)> work) const {
               n / class_bands,
               {first_class, std::min(first_class + tile_classes, logits.classes)},
               plane_bands_[band[0]].targets,
-              std::span(groups).subspan(rows.first, rows.size()),
+              std::span(groups_).subspan(rows.first, rows.size()),
               columns_[band[2]]};
     };
     // Threads take tiles as they come free, a few at a time if there are very many.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <span>
+#include <tuple>
 
 #include "core/fused.h"
 #include "cpu/runtime/threads.h"
@@ -14,18 +15,25 @@ namespace interp_ext::cpu {
 // two, or 1 of four. Their sums are independent, which hides the instructions' latency.
 constexpr int kBlockVectors = 4;
 
+// A staged row that a group reads.
+struct RowTap {
+  int64_t offset;  // Of the row in its ring, in elements.
+  // The weights for each row of the group, in both types of sum. None is 0.
+  std::tuple<std::array<float, kBlockVectors>, std::array<double, kBlockVectors>> weights;
+
+  template <class Sum>
+  Sum weight(int row) const {
+    return std::get<std::array<Sum, kBlockVectors>>(weights)[row];
+  }
+};
+
 // Consecutive resized rows that blend the same staged rows, and so can share their loads.
 struct RowGroup {
   int64_t first_row;
-  int rows;        // 1, 2 or 4.
-  Span window;     // The staged rows to have at hand. Neither end decreases from group to group.
-  Span taps;       // Indices into Sweep::row_taps.
+  int rows;     // Up to 4, but never 3 where they must make up a block.
+  Span window;  // The staged rows to have at hand. Neither end decreases from group to group.
+  std::span<const RowTap> taps;
   bool is_linear;  // Whether each row lies on the straight line between two staged rows.
-};
-
-struct RowTap {
-  int64_t staged_row;
-  double weights[kBlockVectors];  // For each row of the group. None is 0.
 };
 
 // A tile's part of one axis.
@@ -37,6 +45,7 @@ struct Band {
 struct Columns : Band {
   Table table;  // Kept only if there are no steps.
   StepPointer filter, adjoint;
+  int64_t averaged_length;
 };
 
 struct Tile {
@@ -59,13 +68,20 @@ class Sweep {
   // A staged row is a weighted sum of the logits' rows: over the depth, and over the height too if
   // that does not grow. Otherwise the height is left to the groups, after the width.
   Table depth, staging;
-  std::vector<RowGroup> groups;
-  std::vector<RowTap> row_taps;
 
-  int64_t tile_classes;  // The most that a tile has, and the same for the next two.
-  int64_t widest_sources = 0, longest_window = 0;
-  // The distance from one class to the next in a row of a tile, in elements. It holds whole blocks.
-  int64_t pitch;
+  int64_t tile_classes;  // The most that a tile has.
+  // The distance from one class to the next, in elements: in a staged row, and in one that has been
+  // resized along the width. They hold whole vectors and whole blocks.
+  int64_t staged_pitch = 0, pitch;
+  // A ring holds this many rows. With few classes, they are filtered several at a time.
+  int64_t ring_rows, batched_rows;
+  // If each resized logit is an average of a square of staged ones, the longest side. Otherwise 0,
+  // and also if there are too few classes for Contenders to use it.
+  int64_t averaged_side;
+
+  int64_t ring_offset(int64_t staged_row) const {
+    return staged_row % ring_rows * tile_classes * pitch;
+  }
 
   int64_t tiles_per_image() const;
   int64_t tiles() const { return logits.batch * tiles_per_image(); }
@@ -90,7 +106,7 @@ class Sweep {
 
  private:
   void make_groups(const Table& height);
-  void make_columns();
+  void make_columns(int64_t longest_window);
   void make_bands();
   void share_tiles(c10::function_ref<void(int slot, const Tile&)> work) const;
 
@@ -98,6 +114,8 @@ class Sweep {
   const Threads& threads_;
   const Scalar sum_;
   int worker_count_;
+  std::vector<RowTap> row_taps_;
+  std::vector<RowGroup> groups_;
   std::vector<Band> plane_bands_, row_bands_;
   std::vector<Columns> columns_;
 };

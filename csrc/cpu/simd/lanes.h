@@ -76,6 +76,29 @@ INTERP_INLINE V larger(V a, V b) {
 #endif
 }
 
+// a < b ? a : b, likewise.
+template <class V>
+INTERP_INLINE V smaller(V a, V b) {
+#ifdef INTERP_CAN_PERMUTE
+  INTERP_X86_FLOATING(min, V, a, b)
+#else
+  return a < b ? a : b;
+#endif
+}
+
+// Whether a comparison held in any lane.
+template <class Mask>
+INTERP_INLINE bool any_lane(Mask mask) {
+#if defined(CPU_CAPABILITY_AVX512)
+  return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask));
+#elif defined(CPU_CAPABILITY_AVX2)
+  return _mm256_movemask_epi8(__m256i(mask));
+#else
+  const auto halves = Lanes<int64_t>(mask);
+  return halves[0] | halves[1];
+#endif
+}
+
 template <class V>
 INTERP_INLINE double sum_of_lanes(V lanes) {
   double sum = 0;
@@ -83,25 +106,34 @@ INTERP_INLINE double sum_of_lanes(V lanes) {
   return sum;
 }
 
-// Stores the results of four comparisons, one after another, as a bool for each lane.
-template <class Mask>
-INTERP_INLINE void store_flags(bool* to, const Mask (&masks)[4]) {
-  constexpr int kCount = sizeof(Mask) / sizeof(masks[0][0]);
-#if defined(CPU_CAPABILITY_AVX2)
-  if constexpr (kCount == 8) {
-    // Packing works within each half of a vector, so the groups of four bytes come out shuffled.
-    const __m256i bytes =
-        _mm256_packs_epi16(_mm256_packs_epi32(__m256i(masks[0]), __m256i(masks[1])),
-                           _mm256_packs_epi32(__m256i(masks[2]), __m256i(masks[3])));
-    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    return _mm256_storeu_si256((__m256i*)to,
-                               _mm256_abs_epi8(_mm256_permutevar8x32_epi32(bytes, order)));
+// Stores the sign bit of each lane of four vectors, or its opposite, as a bool.
+template <class V>
+INTERP_INLINE void store_signs(bool* to, const V (&vectors)[4], bool inverted) {
+  using T = std::remove_cvref_t<decltype(vectors[0][0])>;
+#ifdef INTERP_CAN_PERMUTE
+  if constexpr (sizeof(T) == 4) {
+    // Packing keeps signs. It works within each 16 bytes, so groups of four bytes come out
+    // shuffled.
+    using Raw = decltype(INTERP_X86(set1_epi8)(0));
+    const Raw bytes =
+        INTERP_X86(packs_epi16)(INTERP_X86(packs_epi32)(Raw(vectors[0]), Raw(vectors[1])),
+                                INTERP_X86(packs_epi32)(Raw(vectors[2]), Raw(vectors[3])));
+    const Raw ones = INTERP_X86(set1_epi8)(1);
+    const Raw flags = (INTERP_X86(srli_epi32)(bytes, 7) & ones) ^ INTERP_X86(set1_epi8)(inverted);
+#ifdef CPU_CAPABILITY_AVX512
+    const Raw order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return _mm512_storeu_si512(to, _mm512_permutexvar_epi32(order, flags));
+#else
+    const Raw order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    return _mm256_storeu_si256((Raw*)to, _mm256_permutevar8x32_epi32(flags, order));
+#endif
   }
 #endif
   for (int i = 0; i < 4; ++i) {
-    const auto flags =
-        __builtin_convertvector(masks[i] & 1, typename VectorOf<int8_t, kCount>::type);
-    std::memcpy(to + i * kCount, &flags, kCount);
+    const Lanes<IntegerAs<T>> flags = ((Lanes<IntegerAs<T>>(vectors[i]) < 0) & 1) ^ int(inverted);
+    const auto bytes =
+        __builtin_convertvector(flags, typename VectorOf<int8_t, kLaneCount<T>>::type);
+    std::memcpy(to + i * sizeof bytes, &bytes, sizeof bytes);
   }
 }
 

@@ -59,14 +59,6 @@ INTERP_INLINE void copy_short(void* target, const void* source, int64_t bytes) {
   *to = *from;
 }
 
-// Calls body(x) for x = first, first + kWidth, ... in a run of at least kWidth elements. The last
-// call is moved back to end with the run: repeating a few elements costs less than a mask.
-template <int kWidth, class Body>
-INTERP_INLINE void for_each_vector(int64_t first, int64_t run, Body body) {
-  for (int64_t x = first; x < run - kWidth; x += kWidth) body(x);
-  body(run - kWidth);
-}
-
 }  // namespace interp_ext::cpu
 
 #ifdef INTERP_CAN_PERMUTE
