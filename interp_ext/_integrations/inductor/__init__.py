@@ -62,10 +62,9 @@ def _choose_inlined(graph: Graph) -> set[Node]:
 
 
 def _is_fastest_inlined(node: Node, call: Arguments) -> bool:
-    """Whether at most four taps for each output save a pass over memory."""
+    """Whether cheap arithmetic saves a pass over memory."""
     output, readers = node.meta["val"], [user.target for user in node.users]
-    is_linear = call["filter"] == "linear" and len(call["dims"]) <= 2 and not call["adjoint"]
-    if not (output.is_floating_point() and (is_linear or schema.is_nearest(call))):
+    if not (output.is_floating_point() and memory.has_few_taps(node)):
         return False
     if len(readers) != 1 or not (
         readers[0] is torch.ops.aten.cat.default

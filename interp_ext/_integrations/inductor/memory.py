@@ -43,15 +43,24 @@ def enlarges(resize: Node) -> bool:
     return bytes_of(resize) > bytes_of(resize.all_input_nodes[0])
 
 
+def has_few_taps(resize: Node) -> bool:
+    """At most four for each output."""
+    call = call_of(resize)
+    is_linear = call["filter"] == "linear" and len(call["dims"]) <= 2 and not call["adjoint"]
+    return is_linear or schema.is_nearest(call)
+
+
 def needs_stored_input(resize: Node, inlined: Collection[Node]) -> bool:
     """As arithmetic, it computes its input again for each tap."""
 
     def inlined_operands(reader: Node) -> set[Node]:
         return _reach(reader, lambda node: node.all_input_nodes).intersection(inlined)
 
-    # Two resizes may nest, as torch's do. With more, the taps would multiply without end.
     inner = inlined_operands(resize)
-    return any(map(inlined_operands, inner)) if inner else enlarges(resize)
+    if not inner:
+        return enlarges(resize)
+    # Two cheap resizes may nest, as torch's do. Their taps multiply, so others may not.
+    return not all(map(has_few_taps, {resize, *inner})) or any(map(inlined_operands, inner))
 
 
 def fused_readers(node: Node) -> set[Node]:

@@ -166,7 +166,7 @@ def _loss(
     activation = "log_softmax" if "nll" in str(name_of(node)) else None
     if chain.activation != activation or not chain.has_classes_at(1):
         return None
-    if not is_plain_tensor(target) or example(target).dtype not in (torch.int64, torch.uint8):
+    if not is_plain_tensor(target) or example(target).dtype != torch.int64:
         return None
     if not (weight is None or is_plain_tensor(weight)) or reduction not in _REDUCTIONS:
         return None
