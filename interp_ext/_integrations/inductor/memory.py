@@ -99,7 +99,8 @@ def peak(graph: Graph, inlined: Collection[Node]) -> int:
     for node in filter(stored.__contains__, graph.nodes):
         freed = [x for x in reads[node] if last_reader[x] is node and x in sizes]
         is_in_place = _is_fusible(node) and any(_can_overwrite(node, x) for x in freed)
-        highest = max(highest, live if is_in_place else live + sizes.get(node, 0))
+        added = 0 if is_in_place else sizes.get(node, 0)
+        highest = max(highest, live + added + _bytes_converted(node))
         live += sizes.get(node, 0) - sum(sizes[x] for x in freed)
     return highest
 
@@ -122,6 +123,15 @@ def _find_stored(graph: Graph, inlined: Collection[Node]) -> set[Node]:
                 node = node.all_input_nodes[0]
             stored.add(node)
     return stored
+
+
+def _bytes_converted(node: Node) -> int:
+    """For a convolution, Inductor may first copy the caller's tensor to channels-last."""
+    if not (V.graph.layout_opt and _name(node) == "convolution"):
+        return 0
+    input = node.all_input_nodes[0]
+    is_copied = input.op == "placeholder" and estimate(input.meta["val"].stride(1)) != 1
+    return is_copied * bytes_of(input)
 
 
 def _can_overwrite(node: Node, input: Node) -> bool:
