@@ -139,10 +139,23 @@ def test_the_kernel_runs_where_it_takes_no_more_memory():
         assert peak_memory_of(compiled, x) < (large_tensors + 0.25) * enlarge(x).nbytes
 
     x, weight = random_tensor((2, 32, 5, 7)), random_tensor((32, 32, 1, 1))
+    skip = enlarge(x)
     check(lambda x: enlarge(x) + enlarge(x, "nearest"), kernels=1, large_tensors=1)
     check(lambda x: torch.cat([enlarge(x), enlarge(x, "bicubic")], 1), kernels=2, large_tensors=2)
     # Inductor makes the convolution channels-last, but must return eager mode's layout.
     check(lambda x: enlarge(F.conv2d(x, weight)), kernels=1, large_tensors=1)
+    # So the sum can't overwrite the convolution's result, but can overwrite the kernel's.
+    check(lambda x: F.conv2d(skip, weight) + enlarge(x), kernels=1, large_tensors=2)
+
+
+def test_arithmetic_reads_its_input_before_a_later_write():
+    def model(x):
+        y = enlarge(x)
+        x.neg_()
+        return y.sum(1)
+
+    x = random_tensor((2, 32, 5, 7))
+    torch.testing.assert_close(torch.compile(model, fullgraph=True)(x.clone()), model(x))
 
 
 def test_the_large_gradient_is_not_stored_either():

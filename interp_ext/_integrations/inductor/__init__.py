@@ -33,13 +33,13 @@ def _lower(*args: Any, **kwargs: Any) -> Any:
     with losing_on_error("Inductor"):
         node, call = V.graph.current_node, schema.bind(*args, **kwargs)
         inlined = _choose_inlined(node.graph)
-        if node in inlined:
-            if memory.needs_stored_input(node, inlined):
-                call["input"].realize()
+        if node in inlined and not memory.needs_stored_input(node, inlined):
             return arithmetic.lower(call)
-        if into.fills_a_cat(node):
-            return into.lower(call)
-        args, kwargs = tuple((call | {"input": _in_final_layout(call["input"], node)}).values()), {}
+        call["input"] = _in_final_layout(call["input"], node)
+        if node in inlined:
+            call["input"].realize()
+            return arithmetic.lower(call)
+        return into.lower(call) if into.fills_a_cat(node) else _call_kernel(*call.values())
     return _call_kernel(*args, **kwargs)
 
 
@@ -86,12 +86,19 @@ def _in_final_layout(source: Any, node: Node) -> Any:
     readers = memory.fused_readers(node)
     if any("convolution" in str(reader.target) for reader in readers):
         is_channels_last = True
-    elif any(tensor in V.graph.user_visible_output_strides for tensor in (node, *readers)):
+    elif any(_meets_the_callers_layout(x, memory.elements_of(node)) for x in (node, *readers)):
         is_channels_last = statically_known_true(output.stride(1) == 1)
     else:
         return source
     order = ir.NHWC_STRIDE_ORDER if is_channels_last else [3, 2, 1, 0]
     return ir.ExternKernel.require_stride_order(source, order)
+
+
+def _meets_the_callers_layout(node: Node, elements: int) -> bool:
+    """Whether the node returns or reads a tensor of that size, whose strides the caller set."""
+    tensors = [x for x in node.all_input_nodes if x.op == "placeholder"]
+    tensors += [node] if node in V.graph.user_visible_output_strides else []
+    return any(memory.elements_of(x) == elements for x in tensors)
 
 
 add_needs_realized_inputs([RESIZE, *DEFINITIONS])

@@ -34,9 +34,14 @@ def estimate(length: Any) -> int:
     return int(V.graph.sizevars.optimization_hint(expression))
 
 
-def bytes_of(node: Node) -> int:
+def elements_of(node: Node) -> int:
     value = node.meta.get("val")
-    return estimate(value.numel()) * value.element_size() if isinstance(value, torch.Tensor) else 0
+    return estimate(value.numel()) if isinstance(value, torch.Tensor) else 0
+
+
+def bytes_of(node: Node) -> int:
+    elements = elements_of(node)
+    return elements and elements * int(node.meta["val"].element_size())
 
 
 def enlarges(resize: Node) -> bool:
@@ -125,13 +130,21 @@ def _find_stored(graph: Graph, inlined: Collection[Node]) -> set[Node]:
     return stored
 
 
+def _is_made_channels_last(node: Node) -> bool:
+    """Whatever layout eager mode gave it, which is the one that the graph records."""
+    return bool(V.graph.layout_opt) and _name(node) == "convolution"
+
+
+def _is_channels_last(node: Node) -> bool:
+    return estimate(node.meta["val"].stride(1)) == 1
+
+
 def _bytes_converted(node: Node) -> int:
-    """For a convolution, Inductor may first copy the caller's tensor to channels-last."""
-    if not (V.graph.layout_opt and _name(node) == "convolution"):
+    """Of the caller's tensor, if a convolution needs a copy of it."""
+    if not _is_made_channels_last(node):
         return 0
     input = node.all_input_nodes[0]
-    is_copied = input.op == "placeholder" and estimate(input.meta["val"].stride(1)) != 1
-    return is_copied * bytes_of(input)
+    return 0 if input.op != "placeholder" or _is_channels_last(input) else bytes_of(input)
 
 
 def _can_overwrite(node: Node, input: Node) -> bool:
@@ -142,7 +155,10 @@ def _can_overwrite(node: Node, input: Node) -> bool:
 
     if not 0 < bytes_of(node) == bytes_of(input):
         return False
-    return layout(node.meta["val"]) == layout(input.meta["val"])
+    if layout(node.meta["val"]) != layout(input.meta["val"]):
+        return False
+    is_returned = node in V.graph.user_visible_output_strides
+    return not (is_returned and _is_made_channels_last(input) and not _is_channels_last(input))
 
 
 def _holds_data(node: Node) -> bool:
