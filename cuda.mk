@@ -9,6 +9,7 @@ TORCH_FOLDER = $(shell $(PYTHON) -c 'import importlib.util as u; print(*u.find_s
 EMULATED_TESTS := cuda/test_cuda_kernels cuda/test_emulator \
   $(addprefix api/test_,bad_input dtypes inter_area operator resize) \
   $(addprefix kernels/test_,huge_tensors non_finite torch_faults values) \
+  cuda/test_cuda_fused cuda/test_cuda_fused_plans $(addprefix fused/test_fused_,bad_input extremes values) \
   $(addprefix compat/test_,ascend caffe2 odla onnx_resize paddle)
 # Outputs of gigabytes would take the emulated device minutes.
 EMULATED_ARGS := -k "not output_of_many_planes and not output_with_one_long_axis"

@@ -38,13 +38,18 @@ class Step(NamedTuple):
 PYTEST = "python -m pytest -q --tb=short -p no:cacheprovider --max-worker-restart=20"
 BENCHMARK = 'python -m benchmarks --device cuda --json "$JSON"'
 TIME = f"{BENCHMARK} --no-check"
+FUSED = (
+    "python -m benchmarks.fused argmax threshold cross_entropy softmax_stats corner "
+    '--device cuda --json "$JSON"'
+)
 # With torch's cache of memory, an overrun would land in another tensor and go unseen.
 SANITIZE = (
     "env PYTORCH_NO_CUDA_MEMORY_CACHING=1 OMP_NUM_THREADS=1 compute-sanitizer --tool={} "
     "--kernel-name=kns=interp_ext --destroy-on-device-error=kernel --report-api-errors=no "
     "--launch-timeout=0 --error-exitcode=1 "
 )
-KERNELS = "tests/cuda/test_cuda_kernels.py"
+DEVICE = "tests/cuda/test_cuda_device.py tests/cuda/test_cuda_fused_device.py"
+KERNELS = "tests/cuda/test_cuda_kernels.py tests/cuda/test_cuda_fused.py"
 VARIANTS = f"{PYTEST} {KERNELS} -k 'variant or misaligned'"
 # Each test that takes a device, but for the slowest kinds.
 OTHER_TESTS = (
@@ -67,7 +72,7 @@ BUILD = Step(
 RUNS = {
     "correctness": [
         Step(1, 100, "self_check", "python -m interp_ext"),
-        Step(1, 100, "device", f"{PYTEST} -n 2 tests/cuda/test_cuda_device.py", "-n 0 -k served"),
+        Step(1, 100, "device", f"{PYTEST} -n 2 {DEVICE}", "-n 0 -k served"),
         Step(1, 100, "workloads", f"{BENCHMARK} gpu gpu_corners --seconds 0 --threads 6", ONE_CASE),
         Step(1, 100, "kernels", f"{PYTEST} -n 4 {KERNELS}", FEW_TESTS),
         Step(2, 240, "memcheck", SANITIZE.format("memcheck") + VARIANTS, FEW_TESTS),
@@ -77,10 +82,11 @@ RUNS = {
     "timing": [
         Step(1, 120, "headline", f"{BENCHMARK} gpu --seconds 0.15", ONE_CASE),
         Step(2, 30, "corners", f"{TIME} gpu_corners --seconds 0.1", "-k small_linear"),
-        Step(3, 110, "plans", f"{BENCHMARK} gpu_plans", ONE_CASE),
-        Step(4, 70, "large", f"{BENCHMARK} gpu_large --seconds 0.1", "-k ^yolo_neck_serve"),
-        Step(5, 30, "tiny", f"{TIME} tiny --seconds 0.05 {FIXED_SIZES}", "-k ^linear$"),
-        Step(6, 50, "compiled", f"{TIME} gpu --seconds 0.1 {COMPILED}", "-k ^yolo_neck_serve"),
+        Step(3, 80, "fused", f"{FUSED} --seconds 0.1", "--shrink 16 -k smp_fpn"),
+        Step(4, 110, "plans", f"{BENCHMARK} gpu_plans", ONE_CASE),
+        Step(5, 70, "large", f"{BENCHMARK} gpu_large --seconds 0.1", "-k ^yolo_neck_serve"),
+        Step(6, 30, "tiny", f"{TIME} tiny --seconds 0.05 {FIXED_SIZES}", "-k ^linear$"),
+        Step(7, 50, "compiled", f"{TIME} gpu --seconds 0.1 {COMPILED}", "-k ^yolo_neck_serve"),
     ],
 }
 

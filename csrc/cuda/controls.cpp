@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/export.h"
+#include "cuda/fused/fused.h"
 #include "cuda/resize.h"
 
 namespace interp_ext::cuda {
@@ -79,6 +80,7 @@ INTERP_EXPORT const char* interp_ext_cuda_constants() {
 INTERP_EXPORT const char* interp_ext_cuda_variants() {
   std::string rows;
   for (const std::string& variant : all_variants()) rows += variant + '\n';
+  for (const std::string& variant : all_fused_variants()) rows += variant + '\n';
   return kept(rows);
 }
 

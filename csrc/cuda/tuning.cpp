@@ -8,6 +8,8 @@ namespace interp_ext::cuda {
 
 std::span<const Constant> tuning_constants() {
   static constexpr Constant kConstants[] = {
+      {"fused_tiles", &Tuning::fused_tiles, 0, 1 << 10},
+      {"fused_blocks", &Tuning::fused_blocks, 1, 1 << 10},
       {"launch_cycles", &Tuning::launch_cycles, 0, 1 << 20},
       {"load_cycles", &Tuning::load_cycles, 1, 1 << 14},
       {"shared_percent", &Tuning::shared_percent, 20, 100},

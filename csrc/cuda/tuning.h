@@ -9,6 +9,10 @@
 namespace interp_ext::cuda {
 
 struct Tuning {
+  // For each multiprocessor: the fewest tiles of a fused call, below which they are cut smaller,
+  // and how many of its blocks run at once.
+  int64_t fused_tiles = 2, fused_blocks = 4;
+
   // The host's time for a launch, in device cycles. A call that is over sooner should make only
   // one.
   int64_t launch_cycles = 12000;

@@ -1,20 +1,23 @@
 """Runs every variant of the CUDA kernels, and compares its results with the CPU kernels'."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
 
 from interp_ext._cuda.controls import ROUTES, Controls
+from interp_ext._cuda.fused_calls import FUSED_CALLS, FusedCall
 from interp_ext._cuda.variant_calls import CALLS, PLANNED_FOR, Call
 from interp_ext.functional import interpolate
 
 
 class Trial(NamedTuple):
     route: str
-    call: Call
+    call: Call | FusedCall
     seed: int
-    expected: list[torch.Tensor]
+    expected: dict[str, torch.Tensor]
 
 
 class Outcome(NamedTuple):
@@ -22,9 +25,13 @@ class Outcome(NamedTuple):
     reached: set[str]
 
 
-def solve_on_cpu() -> list[Trial]:
+def solve_on_cpu(calls: Sequence[Call] = CALLS) -> list[Trial]:
+    """Those calls on every route, and the fused calls."""
+    # The fused kernels have no routes. Their tiles are fullest on the smallest device.
+    smallest = min(ROUTES, key=lambda route: PLANNED_FOR[route].multiprocessors)
+    pairs: list[tuple[str, Call | FusedCall]] = [*product(ROUTES, calls)]
+    pairs += product([smallest], FUSED_CALLS)
     # Each has its own data, or an output left unwritten could hold the right answer from before.
-    pairs = [(route, call) for route in ROUTES for call in CALLS]
     return [
         Trial(route, call, seed, _results(call, seed, torch.device("cpu")))
         for seed, (route, call) in enumerate(pairs)
@@ -54,24 +61,22 @@ def repeat_on(device: torch.device, trials: list[Trial], controls: Controls) -> 
 
 def _find_wrong(trial: Trial, device: torch.device, wrong: list[str]) -> None:
     results = _results(trial.call, trial.seed, device)
-    for name, actual, expected in zip(
-        ("output", "gradient"), results, trial.expected, strict=False
-    ):
-        if not _agrees(actual, expected):
-            wrong.append(name)
+    wrong += [name for name in results if not _agrees(results[name], trial.expected[name])]
 
 
 def _agrees(actual: torch.Tensor, expected: torch.Tensor) -> bool:
     """Bytes must be equal. Floats may be summed in another order, and then round the other way."""
     if not expected.is_floating_point():
         return torch.equal(actual, expected)
-    summing = (1e-9 if expected.dtype == torch.float64 else 1e-5) * float(expected.max())
+    summing = (1e-9 if expected.dtype == torch.float64 else 1e-5) * float(expected.abs().max())
     rounding = torch.finfo(expected.dtype).eps
     return torch.allclose(actual.double(), expected.double(), rounding, summing)
 
 
-def _results(call: Call, seed: int, device: torch.device) -> list[torch.Tensor]:
+def _results(call: Call | FusedCall, seed: int, device: torch.device) -> dict[str, torch.Tensor]:
     """The output and any gradient, on the CPU."""
+    if isinstance(call, FusedCall):
+        return call.results(seed, device)
     generator = torch.Generator().manual_seed(seed)
 
     def noise(*shape: int) -> torch.Tensor:
@@ -83,10 +88,10 @@ def _results(call: Call, seed: int, device: torch.device) -> list[torch.Tensor]:
         return values if call.layout == "contiguous" else values[..., -channels:].movedim(-1, 1)
 
     x = noise(*call.shape).requires_grad_(call.dtype.is_floating_point)
-    results = [output := interpolate(x, call.size, **_options(call))]
+    results = {"output": (output := interpolate(x, call.size, **_options(call)))}
     if x.requires_grad:
-        results += torch.autograd.grad(output, x, noise(*output.shape))
-    return [result.detach().cpu() for result in results]
+        (results["gradient"],) = torch.autograd.grad(output, x, noise(*output.shape))
+    return {name: result.detach().cpu() for name, result in results.items()}
 
 
 def _options(call: Call) -> dict[str, Any]:

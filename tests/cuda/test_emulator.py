@@ -3,12 +3,13 @@
 import os
 import re
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 from support import emulation
-from support.cuda_cases import VARIANT_CASES, check_case
+from support.cuda_cases import VARIANT_CASES, check_case, check_fused_calls
 
 from interp_ext import _native, interpolate
 from interp_ext._cuda import variant_check
@@ -83,15 +84,16 @@ def complaint_of(check):
         return log.read()
 
 
-def complaint_with(**faults):
-    return complaint_of(lambda: (emulation.plant_faults(**faults), check_variant_cases()))
+def complaint_with(check=check_variant_cases, **faults):
+    return complaint_of(lambda: (emulation.plant_faults(**faults), check()))
 
 
 @pytest.mark.parametrize("barrier", BARRIERS)
 def test_a_missing_barrier_is_caught(barrier):
-    assert re.search(
-        "are not (close|equal)|Sanitizer|runtime error", complaint_with(skipped_barrier=barrier)
-    )
+    check_fused = partial(check_fused_calls, "cpu", emulation.controls())
+    check = check_fused if "fused" in barrier else check_variant_cases
+    complaint = complaint_with(check, skipped_barrier=barrier)
+    assert re.search("are not (close|equal)|Sanitizer|runtime error", complaint)
 
 
 def test_an_overrun_of_shared_memory_is_caught():

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.skipif(
 ROOT = Path(__file__).parents[2]
 PYTEST = ("-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider")
 DEVICE_TESTS = "tests/cuda/test_cuda_device.py"
+FUSED_TESTS = "tests/cuda/test_cuda_fused_device.py"
 
 
 def run_python(*arguments, **settings):
@@ -38,7 +39,7 @@ def run_python(*arguments, **settings):
 
 def test_the_binding_passes_its_checks_and_the_tests_for_a_gpu():
     status, output = run_python(
-        *PYTEST, DEVICE_TESTS, "tests/cuda/stand_in/glue_checks.py", DEVICES=8
+        *PYTEST, DEVICE_TESTS, FUSED_TESTS, "tests/cuda/stand_in/glue_checks.py", DEVICES=8
     )
     assert status == 0, output
     assert re.search(r"\d+ passed, 1 skipped", output)  # It needs 16 GiB.

@@ -21,7 +21,8 @@ MAY_INCLUDE = {
     "cpu": ["core", "cpu/runtime", "cpu/direct", "cpu/plan", "cpu/fused/fused.h"],
     "cuda/tables": ["core", *CUDA_BASICS],
     "cuda/kernels": ["core", *CUDA_BASICS, "cuda/tables"],
-    "cuda": ["core", "cuda/kernels"],
+    "cuda/fused": ["core", *CUDA_BASICS],
+    "cuda": ["core", "cuda/fused/fused.h", "cuda/kernels"],
     "ops": ["core"],
     "ops/fused": ["core", "ops"],
     "ops/devices": [
@@ -32,6 +33,7 @@ MAY_INCLUDE = {
         "cpu/runtime/threads.h",
         "cuda/context.h",
         "cuda/controls.h",
+        "cuda/fused/fused.h",
         "cuda/resize.h",
     ],
     "python": ["core", "ops/call.h"],

@@ -220,7 +220,15 @@ class BoxedKernel final : public c10::OperatorKernel {
   BoxedKernel(Op* op, FusedBackend backend) : op_(op), backend_(backend) {}
 
   void operator()(const c10::OperatorHandle& handle, c10::DispatchKeySet, Stack* stack) {
-    const FusedCall call(*stack, handle.schema().arguments().size());
+    const size_t count = handle.schema().arguments().size();
+    if (backend_.serves && !backend_.serves(torch::jit::peek(*stack, 0, count).toTensor())) {
+      constexpr auto kPlain = c10::DispatchKey::CompositeExplicitAutograd;
+      TORCH_CHECK_NOT_IMPLEMENTED(
+          handle.hasKernelForDispatchKey(kPlain), handle.operator_name(),
+          " has no kernels for this device, so it needs Python's interp_ext");
+      return handle.callBoxedForDispatchKey(kPlain, *stack);
+    }
+    const FusedCall call(*stack, count);
     Device device(call, backend_);
     op_(call, device, *stack);
   }

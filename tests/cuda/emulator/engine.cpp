@@ -2,6 +2,8 @@
 // them unchanged. tests/support/emulation.py calls the functions at the end.
 #include "cpu/engine.h"
 
+#include <cuda_runtime.h>
+
 #include <cstring>
 #include <memory>
 #include <mutex>
@@ -11,9 +13,11 @@
 
 #include "core/export.h"
 #include "cuda/controls.h"
+#include "cuda/fused/fused.h"
 #include "cuda/resize.h"
 #include "cuda/walk.h"
 #include "device.h"
+#include "fused_results.h"
 
 namespace {
 
@@ -37,31 +41,45 @@ void poison(std::byte* target, std::span<const Dim> dims, int element_size) {
   }
 }
 
-void run(const Problem& problem, const cpu::Threads&) {
-  static std::mutex one_device;
-  const std::lock_guard lock(one_device);
+std::mutex one_device;
 
-  const bool dry_run = is_dry_run();
+void on_device(auto launch) {
+  const std::lock_guard lock(one_device);
   std::vector<std::unique_ptr<std::byte[]>> workspace;
   const auto allocate = [&](int64_t bytes) -> std::byte* {
-    if (dry_run) return nullptr;
+    if (is_dry_run()) return nullptr;
     const int shift = emulator::faults.workspace_shift;
     std::byte* memory = workspace.emplace_back(new std::byte[shift + bytes]).get() + shift;
     return static_cast<std::byte*>(std::memset(memory, emulator::kPoison, bytes));
   };
-  if (!dry_run) {
+  launch(make_context(nullptr, describe_current_device(), allocate));
+}
+
+void run(const Problem& problem, const cpu::Threads&) {
+  if (!is_dry_run()) {
     Problem ordered = problem;
     order_dims(ordered, &Dim::target_stride);
     poison(static_cast<std::byte*>(problem.target), dims_of(ordered), problem.element_size);
   }
-  resize(problem, make_context(nullptr, describe_current_device(), allocate));
+  on_device([&](const Context& context) { resize(problem, context); });
+}
+
+void run(const FusedProblem& problem, const cpu::Threads&) {
+  if (!is_dry_run()) emulator::poison_results(problem);
+  on_device([&](const Context& context) {
+    run_fused(problem, context);
+    const char* assertion = std::exchange(failed_assertion, nullptr);
+    if (!assertion) return;
+    if (std::holds_alternative<ThresholdProblem>(problem)) throw std::invalid_argument(assertion);
+    throw std::out_of_range(assertion);
+  });
 }
 
 }  // namespace
 
 INTERP_EXPORT const cpu::Engine* emulated_engine(const int* device) {
   std::copy_n(device, emulator::attributes.size(), emulator::attributes.begin());
-  static constexpr cpu::Engine kEngine{run, [] {}};
+  static constexpr cpu::Engine kEngine{run, [] {}, run};
   return &kEngine;
 }
 

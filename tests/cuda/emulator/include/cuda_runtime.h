@@ -37,6 +37,14 @@ struct alignas(16) uint4 {
 int min(std::same_as<int> auto a, std::same_as<int> auto b) { return std::min(a, b); }
 int max(std::same_as<int> auto a, std::same_as<int> auto b) { return std::max(a, b); }
 
+// This hides the C library's from the kernels' `assert`. A GPU would stop the thread. Here it goes
+// on, and the engine throws afterwards.
+namespace interp_ext::cuda {
+inline const char* failed_assertion = nullptr;
+inline void __assert_fail(const char* assertion, auto...) { failed_assertion = assertion; }
+}  // namespace interp_ext::cuda
+
+inline int __clz(int bits) { return std::countl_zero(unsigned(bits)); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
