@@ -6,7 +6,7 @@ EMULATOR_OBJECTS := $(EMULATOR_SOURCES:%=build/emulator/%.o)
 EMULATOR_SANITIZE := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 TORCH_FOLDER = $(shell $(PYTHON) -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')
 
-EMULATED_TESTS := cuda/test_cuda_kernels cuda/test_emulator \
+EMULATED_TESTS := cuda/test_cuda_kernels cuda/test_cuda_plans cuda/test_emulator \
   $(addprefix api/test_,bad_input dtypes inter_area operator resize) \
   $(addprefix kernels/test_,huge_tensors non_finite torch_faults values) \
   cuda/test_cuda_fused cuda/test_cuda_fused_plans $(addprefix fused/test_fused_,bad_input extremes values) \

@@ -30,7 +30,7 @@ Device describe_current_device();
 std::string why_kernels_cannot_run();
 
 // Which kernels to prefer. Anything but `fastest` is for tests and tuning.
-enum class Route : uint8_t { fastest, tiled, gathered, untabulated };
+enum class Route : uint8_t { fastest, sliding, staged, tabulated, gathered, untabulated };
 
 // What a launch runs.
 struct Work {
@@ -64,6 +64,23 @@ struct Context {
   // Plans and records, but never calls the runtime and touches no data. `allocate` may return null.
   bool dry_run = false;
 };
+
+// About how many instructions a multiprocessor's threads execute in a cycle, between them.
+constexpr double kInstructionsPerCycle = 80;
+
+// About how many threads keep the device busy.
+inline int64_t resident_threads(const Context& context) {
+  const Device& device = context.device;
+  return std::min<int64_t>(context.tuning.resident_threads, device.threads) *
+         device.multiprocessors;
+}
+
+// How many blocks a multiprocessor can hold, by their threads and each thread's registers.
+inline int resident_blocks(const Context& context, int threads, int registers) {
+  const Device& device = context.device;
+  return std::min(
+      {device.blocks, device.threads / threads, device.registers / (threads * registers)});
+}
 
 // The shared memory that a block may use, if a multiprocessor is to hold `blocks` of them.
 inline int64_t shared_budget(const Context& context, int blocks) {

@@ -15,6 +15,9 @@ namespace interp_ext::cuda {
 
 constexpr unsigned kWholeWarp = 0xffffffff;
 
+// For __launch_bounds__: asking for room for this many threads limits each to that many registers.
+constexpr int threads_with(int registers) { return (64 << 10) / registers / 128 * 128; }
+
 extern __shared__ uint4 block_memory[];
 
 template <class T>
@@ -48,12 +51,14 @@ void launch(void (*kernel)(Plan), Plan plan, int64_t blocks, int threads, int64_
                          size_t(shared_bytes), static_cast<cudaStream_t>(context.stream)));
 }
 
-// A store to global memory, for a pointer whose address space the compiler cannot infer, such as
-// one that was kept in shared memory.
+// Hides how a pointer was computed. The compiler would otherwise prepare each address that a loop
+// derives from it in advance, in two registers apiece.
 template <class T>
-__device__ __forceinline__ void store_global(T* to, const T& value) {
-  __builtin_assume(__isGlobal(to));
-  *to = value;
+__device__ __forceinline__ const T* opaque(const T* pointer) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(pointer));
+#endif
+  return pointer;
 }
 
 // Neighbouring elements that are loaded and stored in as few accesses as possible, of up to 16
@@ -80,7 +85,7 @@ struct Packet {
     Access parts[kAccesses];
     memcpy(parts, words, kBytes);
 #pragma unroll
-    for (int i = 0; i < kAccesses; ++i) store_global(reinterpret_cast<Access*>(to) + i, parts[i]);
+    for (int i = 0; i < kAccesses; ++i) reinterpret_cast<Access*>(to)[i] = parts[i];
   }
 
   __device__ __forceinline__ T operator[](int i) const {
@@ -100,6 +105,29 @@ struct Packet {
     }
   }
 };
+
+// Adds up the sums of each team into its first thread, in a fixed order. A team is the threads
+// whose indices differ only in `bits` bits from `first_bit` up. The whole block must call it. Teams
+// that span warps overwrite the start of shared memory, with a value for each sum of each thread.
+template <int threads, class Value, int count>
+__device__ __forceinline__ void add_up_teams(Value (&sums)[count], int first_bit, int bits) {
+  Value* exchange = shared_at<Value>(0);
+#pragma unroll 1
+  for (int bit = first_bit + bits - 1; bit >= first_bit; --bit) {
+    const int distance = 1 << bit;
+    if (distance < kWarp) {
+#pragma unroll
+      for (Value& sum : sums) sum += __shfl_down_sync(kWholeWarp, sum, distance);
+      continue;
+    }
+#pragma unroll
+    for (int i = 0; i < count; ++i) exchange[i * threads + threadIdx.x] = sums[i];
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < count; ++i) sums[i] += exchange[i * threads + (threadIdx.x ^ distance)];
+    __syncthreads();
+  }
+}
 
 template <class Index>
 struct Division {

@@ -6,23 +6,68 @@
 #include "cuda/kernels/bytes.h"
 #include "cuda/kernels/copy.h"
 #include "cuda/kernels/gather.h"
-#include "cuda/kernels/tiles.h"
+#include "cuda/kernels/sliding.h"
+#include "cuda/kernels/staged.h"
 
 namespace interp_ext::cuda {
 namespace {
 
-void run_in_one_pass(const Problem& problem, const Summation& summation, const Context& context) {
-  Gather gather = plan_gather(problem, summation, context);
-  if (context.route == Route::tiled || (context.route == Route::fastest && !gather.launch_bound)) {
-    auto tiles = plan_tiles(problem, summation, context);
-    const bool needs_teams = tiles && gather.team_bits > 0 && gather.cycles < tiles->serial_cycles;
-    if (tiles && (context.route == Route::tiled || !needs_teams)) {
-      build_tables(tiles->bands, context);
-      return launch_tiles(problem, *tiles, context);
-    }
+// With loops no longer than this, gathering can't do much better than staging.
+constexpr int64_t kShortLoop = 16;
+
+// Whether a large call reads every source, and more of them than it writes. It then gains from
+// staging's wide loads, where sliding would load one element at a time.
+bool gains_from_staging(const Problem& problem, const Sliding& sliding, const Context& context) {
+  const Volumes volumes = volumes_of(problem);
+  const Band& band = sliding.bands.of[kPixelBand];
+  return sliding.to.access != Access::channels && sliding.rows.size >= kGroupRows &&
+         band.width >= sources_per_target(band) && volumes.source >= 2 * volumes.target &&
+         data_bytes(problem) > context.tuning.small_call_bytes;
+}
+
+// At most one of the two.
+struct Tiled {
+  std::optional<Sliding> sliding;
+  std::optional<Staged> staged;
+
+  const Tiling* tiling() const {
+    return sliding ? &*sliding : staged ? static_cast<const Tiling*>(&*staged) : nullptr;
   }
-  if (!gather.fills_tables) build_tables(gather.bands, context);
-  launch_gather(problem, gather, context);
+};
+
+Tiled plan_tiled(const Problem& problem, const Summation& summation, Sampling sampling,
+                 const Context& context) {
+  Tiled tiled;
+  const auto tiling = describe_tiling(problem, summation, sampling, context);
+  if (!tiling) return tiled;
+  tiled.sliding = plan_sliding(problem, *tiling, context);
+  if (!tiled.sliding || context.route == Route::staged ||
+      (context.route != Route::sliding && gains_from_staging(problem, *tiled.sliding, context))) {
+    tiled.staged = plan_staged(problem, *tiling, context);
+  }
+  if (tiled.staged) tiled.sliding.reset();
+  if (sampling == Sampling::all && tiled.tiling() &&
+      gains_from_tables(problem, *tiled.tiling(), context)) {
+    return plan_tiled(problem, summation, Sampling::plain, context);
+  }
+  return tiled;
+}
+
+void run_in_one_pass(const Problem& problem, const Summation& summation, const Context& context) {
+  const auto run = [&](auto& plan, auto launch) {
+    build_tables(plan.bands, context);
+    launch(problem, plan, context);
+  };
+  const Route route = context.route;
+  const Sampling sampling = route == Route::tabulated ? Sampling::none : Sampling::all;
+  auto [sliding, staged] =
+      route < Route::gathered ? plan_tiled(problem, summation, sampling, context) : Tiled();
+  if (sliding) return run(*sliding, launch_sliding);
+  if (staged && (route == Route::staged || staged->longest_loop <= kShortLoop))
+    return run(*staged, launch_staged);
+  Gather gather = plan_gather(problem, summation, context);
+  staged && staged->cycles <= gather.cycles ? run(*staged, launch_staged)
+                                            : run(gather, launch_gather);
 }
 
 // Splits a problem into two that meet in a dense intermediate. The first resizes every axis but
@@ -47,7 +92,7 @@ std::pair<Problem, Problem> split(const Problem& problem) {
 
 void run_in_fixed_point(const Problem& problem, const Context& context) {
   if (problem.axis_count == 1) return run_in_one_pass(problem, {Method::fixed_point}, context);
-  if (problem.axis_count == 2 && context.route <= Route::tiled) {
+  if (problem.axis_count == 2 && context.route < Route::gathered) {
     if (auto bytes = plan_bytes(problem, context)) {
       build_tables(bytes->bands, context);
       return launch_bytes(*bytes, context);
@@ -113,7 +158,7 @@ void recast_as_words(Problem& problem) {
 }  // namespace
 
 void resize(Problem problem, const Context& context) {
-  Summation summation = choose_summation(problem);
+  const Summation summation = choose_summation(problem);
   order_dims(problem, &Dim::target_stride);
   const Dim& outermost = problem.dims[0];
   if (problem.axis_count == 0 && problem.rank == 1 && outermost.source_stride == 1 &&
@@ -122,17 +167,12 @@ void resize(Problem problem, const Context& context) {
     return copy_bytes(problem.source, problem.target, bytes, context);
   }
   if (summation.method == Method::copy) recast_as_words(problem);
-  // The error bound that allows float32 for uint8 assumes a separate sum for each axis. The tiles
-  // kernel sums its two outer axes together, so it needs float64.
-  if (problem.type == Scalar::uint8 && summation.method == Method::float32) {
-    summation.method = Method::float64;
-  }
   run_slices(problem, summation, context);
 }
 
 std::vector<std::string> all_variants() {
   std::vector<Work> all{kCopyWork, kSurveyWork, kTablesWork};
-  for (const auto list : {list_tiles, list_gather, list_bytes}) list(all);
+  for (const auto list : {list_sliding, list_staged, list_gather, list_bytes}) list(all);
   std::vector<std::string> variants;
   for (const Work& work : all) std::ranges::move(variants_of(work), std::back_inserter(variants));
   return variants;

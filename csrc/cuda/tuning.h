@@ -13,18 +13,24 @@ struct Tuning {
   // and how many of its blocks run at once.
   int64_t fused_tiles = 2, fused_blocks = 4;
 
-  // The host's time for a launch, in device cycles. A call that is over sooner should make only
-  // one.
-  int64_t launch_cycles = 12000;
+  // What one more launch adds to a call, in device cycles.
+  int64_t launch_cycles = 6000;
   // How long a thread waits for a load from global memory.
   int64_t load_cycles = 450;
-
+  // The threads that keep one multiprocessor busy, and how many times over a large call should fill
+  // it. With few waves, the last leaves much of the device idle.
+  int64_t resident_threads = 768, waves = 4;
   // The percentage of a multiprocessor's shared memory that its blocks use. The rest is L1 cache.
   int64_t shared_percent = 80;
-  int64_t tile_most_targets = 16 << 10;
-  // Blocks for each multiprocessor. With fewer, the last wave leaves much of the device idle.
-  int64_t tile_blocks = 24;
-  int64_t bytes_blocks = 8;
+  // Up to this many bytes of source and target, a call waits on latency more than on bandwidth.
+  int64_t small_call_bytes = 8 << 20;
+
+  int64_t sliding_row_threads = 32;
+  int64_t sliding_short_strip = 8, sliding_long_strip = 32;  // In rows.
+  int64_t staged_most_targets = 16 << 10;                    // Of a tile.
+  // Of one thread, along one axis. Past 512, a float32 mean would drift.
+  int64_t gather_most_taps = 256;
+  int64_t bytes_blocks = 8;  // For each multiprocessor.
 };
 
 struct Constant {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
 #include "core/integers.h"
 #include "core/problem.h"
@@ -17,7 +18,14 @@ constexpr int64_t kMaxIndex = kMaxInt32 / 2;
 
 inline auto dims_of(auto& problem) { return std::span(problem.dims, problem.rank); }
 
+inline double data_bytes(const Problem& problem) {
+  const Volumes volumes = volumes_of(problem);
+  return (volumes.source + volumes.target) * problem.element_size;
+}
+
 constexpr int ceil_log2(int64_t n) { return std::bit_width(uint64_t(n - 1)); }
+
+constexpr int floor_log2(int64_t n) { return std::bit_width(uint64_t(n)) - 1; }
 
 // Cuts `length` into equal pieces of at most `longest`. Returns their length, rounded up to `unit`.
 constexpr int64_t even_piece(int64_t length, int64_t longest, int64_t unit) {
@@ -32,7 +40,8 @@ struct Divider {
 
   static Divider by(int64_t divisor) {
     const int shift = ceil_log2(divisor);
-    const unsigned __int128 excess = (uint64_t{1} << shift) - divisor;
+    using Wide = std::conditional_t<sizeof(Index) == 4, uint64_t, unsigned __int128>;
+    const Wide excess = (uint64_t{1} << shift) - divisor;
     return {Index(divisor), Index((excess << 8 * sizeof(Index)) / divisor + 1), shift};
   }
 };

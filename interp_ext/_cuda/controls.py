@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 # In the order of cuda::Route. All but the first are for tests and tuning.
-ROUTES = ("fastest", "tiled", "gathered", "untabulated")
+ROUTES = ("fastest", "sliding", "staged", "tabulated", "gathered", "untabulated")
 
 
 class Device(NamedTuple):

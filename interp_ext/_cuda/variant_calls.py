@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 
-from interp_ext._cuda.controls import H100
+from interp_ext._cuda.controls import H100, ROUTES
 
 
 class Call(NamedTuple):
@@ -18,58 +18,64 @@ class Call(NamedTuple):
 # The device that each route plans for, whatever it runs on. An H100 cuts small tiles, and a device
 # with one multiprocessor the largest.
 PLANNED_FOR = {
-    route: H100._replace(multiprocessors=count)
-    for route, count in {"fastest": 132, "tiled": 1, "gathered": 4, "untabulated": 1}.items()
+    route: H100._replace(multiprocessors={"fastest": 132, "gathered": 4}.get(route, 1))
+    for route in ROUTES
 }
 
-_HALVES = (torch.float16, torch.bfloat16)
-_DTYPES = (torch.float32, torch.float64, *_HALVES, torch.uint8)
+_DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.uint8)
 
 # Each is (shape, size, layout).
-_SHORT_SUMS = (
+_SHORT_WINDOWS = (
     ((2, 3, 9, 16), (21, 40), "contiguous"),  # Packets of pixels.
     ((2, 3, 9, 13), (14, 29), "contiguous"),  # Rows that no packet fits.
     ((1, 16, 7, 9), (12, 20), "channels_last"),  # Packets of channels.
     ((1, 3, 7, 16), (12, 24), "channels_last"),  # Packets of several pixels' channels.
+)
+# Bytes that are filtered along one axis go to the same kernels as floats.
+_ONE_AXIS = (
     ((2, 3, 40), (72,), "contiguous"),
     ((2, 3, 37), (50,), "contiguous"),
     ((2, 16, 3, 11), (3, 23), "channels_last"),
-    ((2, 16, 3, 11), (3, 23), "channel_slice"),  # Channels that a copy can't move as words.
+    ((1, 1, 60, 128), (3, 128), "contiguous"),  # Teams of threads, vertically.
+    ((1, 2, 200), (3,), "contiguous"),  # And horizontally.
 )
-_TEAM_SUMS = (
-    ((1, 2, 300), (3,), "contiguous"),  # A warp for each.
-    ((1, 2, 2100), (2,), "contiguous"),  # A block for each.
-    ((1, 2, 24, 24), (2, 2), "contiguous"),
-    ((1, 2, 90, 90), (2, 2), "contiguous"),
+_LONG_MEANS = (
+    ((1, 2, 400), (3,), "contiguous"),  # Part of a warp for each.
+    ((1, 2, 24, 30), (2, 2), "contiguous"),
+    ((1, 8, 30, 30), (2, 1), "channels_last"),  # Several warps.
+    ((1, 1, 260, 260), (1, 1), "contiguous"),  # Several blocks.
 )
 
 CALLS = [
     *(
         Call(shape, size, method, dtype, layout)
-        for shape, size, layout in _SHORT_SUMS
-        for method in ("nearest", "linear")
+        for shape, size, layout in _SHORT_WINDOWS
+        for method in ("nearest", "linear", "cubic")
         for dtype in _DTYPES
     ),
-    *(Call(shape, size, "area", torch.uint8, layout) for shape, size, layout in _SHORT_SUMS),
+    *(
+        Call(shape, size, method, torch.uint8, layout)
+        for shape, size, layout in _ONE_AXIS
+        for method in ("area", "linear_aa")
+    ),
     *(
         Call(shape, size, "area", dtype, layout)
-        for shape, size, layout in _TEAM_SUMS
+        for shape, size, layout in _LONG_MEANS
         for dtype in _DTYPES
     ),
-    *(
-        Call(shape, size, "linear_aa", dtype, layout)
-        for shape, size, layout in _TEAM_SUMS
-        for dtype in (torch.uint8, torch.float32)
-    ),
-    # Narrow floats that are summed in double.
-    *(
-        Call(shape, size, "area", dtype)
-        for shape, size in (((1, 2, 9000), (2,)), ((1, 1, 2, 9000), (3, 2)))
-        for dtype in (torch.float32, *_HALVES)
-    ),
-    # Several batches of rows for a tile of bytes, and totals of long windows.
+    *(Call((1, 1, n), (2,), "linear_aa", dtype) for n in (2100, 16000) for dtype in _DTYPES),
+    # Means of bytes that are just short enough for float32.
+    Call((1, 128, 7, 8, 8), (1, 1, 1), "area", torch.uint8, "channels_last"),
+    Call((1, 2, 6, 6, 6), (2, 2, 2), "area", torch.uint8),
+    Call((1, 32, 6, 6, 6), (1, 1, 1), "area", torch.uint8, "channels_last"),
+    # Coordinates in fixed point, and a window's total that a whole block adds up.
+    Call((1, 2, 17000), (9000,), "cubic"),
+    Call((1, 1, 17000), (3,), "linear_aa"),
+    # Several batches of rows for a tile of bytes.
     Call((1, 3, 150, 400), (20, 36), "cubic_aa", torch.uint8, "channels_last"),
     Call((1, 2, 70, 90), (9, 8), "lanczos"),
+    Call((1, 2, 20, 30), (13, 17), "cubic_aa"),
     Call((1, 2, 5, 6, 8), (9, 11, 16), "linear"),
+    Call((2, 16, 3, 11), (3, 23), "nearest", torch.float16, "channel_slice"),
     Call((2, 3, 5, 6), (5, 6), "linear"),
 ]

@@ -17,11 +17,12 @@ from interp_ext import _native, compat, interpolate, patch, resize
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
-# One launch; tables and tiles; a survey too; bytes; a plain copy.
+# One launch, small and large; a survey and tables; a sum in parts; bytes; a plain copy.
 CASES = [
     Case((1, 3, 8, 8), (16, 16), "linear"),
     Case((8, 32, 96, 96), (192, 192), "linear"),
     Case((4, 3, 900, 900), (100, 100), "cubic_aa"),
+    Case((1, 3, 900, 900), (1, 1), "area"),
     Case((2, 3, 375, 500), (256, 341), "linear_aa", torch.uint8, "channels_last"),
     Case((2, 3, 16, 16), (16, 16), "nearest"),
 ]

@@ -18,6 +18,9 @@ pytestmark = pytest.mark.skipif(
 
 # Divisions become one of these: a reciprocal, or a call to a routine.
 DIVISION = r"MUFU|CALL"
+# Any use of the float64 units. One conversion of a kernel's argument would be harmless.
+FLOAT64 = r"\bD(ADD|MUL|FMA|SETP)\b|F64(?!.*(UR|c\[))"
+NARROW = r"(RealSum<[^>]*, float>|CopySum|FixedPointSum|ByteMean)"
 
 
 def cuobjdump(*options):
@@ -66,10 +69,11 @@ def inner_loops(code):
     [
         ("", r"\b(ATOM\w*|RED\w*)\b"),
         ("", r"\b(LDL|STL)\b"),
-        ("tile_kernel|byte_kernel", DIVISION),
+        ("byte_kernel", DIVISION),
         # Generic accesses are slower than those that know their address space.
-        ("tile_kernel|byte_kernel", r"\b(LD|ST)\.E"),
-        (r"tile_kernel<.*, float>|byte_kernel", r"\bD(ADD|MUL|FMA|SETP)\b|F64"),
+        ("(sliding|staged|byte)_kernel", r"\b(LD|ST)\.E"),
+        # The last source of taps for gathering is core/taps.h, which may need float64.
+        (rf"(sliding|staged)_kernel<.*{NARROW}|gather_kernel<.*{NARROW}.*\)[01]>|byte_k", FLOAT64),
     ],
     ids=["atomics", "local memory", "division", "generic accesses", "float64"],
 )
@@ -84,26 +88,47 @@ def test_no_kernel_has_a_stack():
     assert set(sizes) == {("0", "0")}
 
 
-def test_tiles_move_sixteen_bytes_at_a_time():
+def test_sliding_moves_sixteen_bytes_at_a_time():
+    for name, code in kernels(r"sliding_kernel<(?!.*CopySum<unsigned (char|short))").items():
+        assert count(r"LDG\.E\.128", code) and count(r"STG\.E\.128", code), name
+    # Rows of floats too, except where four taps would leave 16-bit ones short of registers.
+    for name, code in kernels(r"sliding_kernel<.*RealSum.*(, 2>|float, float>, 4>)").items():
+        assert count(r"STG\.E\.128", code) >= 2, name
+
+
+def test_staging_moves_sixteen_bytes_at_a_time():
     # Packets of single bytes are shorter, or their sums would not fit the registers.
-    for name, code in kernels(r"tile_kernel<(?!.*(unsigned char|FixedPoint))").items():
+    for name, code in kernels(r"staged_kernel<(?!.*(unsigned char|FixedPoint))").items():
         assert count(r"STG\.E\.128", code) >= 8, name  # Four rows, of pixels and of channels.
         assert count(r"LDS\.128", code) and count(r"STS\.128", code), name
         assert any(count(r"LDG\.E\.128", loop) >= 4 for loop in inner_loops(code)), name
 
 
-def test_tiles_load_all_four_rows_before_they_use_one():
-    for name, code in kernels(r"tile_kernel<.*, float>").items():
-        loop = max(inner_loops(code), key=lambda loop: count(r"@!?P\d LDG\.E\.128", loop))
-        first_sum = next(at for at, text in loop if "FFMA" in text)
-        assert count(r"LDG\.E\.128", [line for line in loop if line[0] < first_sum]) >= 4, name
+SUMMING_LOOPS = [
+    (r"sliding_kernel<.*, float>", 2),
+    (r"staged_kernel<.*, float>", 4),
+    (r"gather_kernel<.*, float>.*\)[01]>", 8),
+]
 
 
-def test_tabulated_sums_have_no_division_in_their_loops():
-    for name, code in kernels(r"gather_kernel<.*RealSum.*, 3>").items():
-        summing = [loop for loop in inner_loops(code) if count(r"LDG.*CONSTANT", loop) >= 4]
-        assert summing, name
-        assert not any(count(DIVISION, loop) for loop in summing), name
+def summing_loops(code):
+    loops = [x for x in inner_loops(code) if count("LDG", x) and count("FFMA", x)]
+    assert loops
+    return loops
+
+
+@pytest.mark.parametrize(("kernel", "least"), SUMMING_LOOPS)
+def test_sums_start_several_loads_before_they_use_one(kernel, least):
+    for name, code in kernels(kernel).items():
+        for loop in summing_loops(code):
+            first_sum = next(at for at, text in loop if "FFMA" in text)
+            assert count("LDG", [line for line in loop if line[0] < first_sum]) >= least, name
+
+
+@pytest.mark.parametrize("kernel", [kernel for kernel, _ in SUMMING_LOOPS])
+def test_sums_have_no_division_in_their_loops(kernel):
+    for name, code in kernels(kernel).items():
+        assert not any(count(DIVISION, loop) for loop in summing_loops(code)), name
 
 
 def test_ptx_ships_and_nothing_in_it_may_be_contracted():

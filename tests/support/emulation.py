@@ -19,7 +19,7 @@ DEVICES = {
 }
 
 # What every test takes. The device is slow, so only some take the others too.
-routes = ("fastest", "tiled")
+routes = ("fastest", "staged")
 
 
 @functools.cache

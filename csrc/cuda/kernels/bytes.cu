@@ -169,7 +169,8 @@ __device__ __forceinline__ void filter_vertically(const Bytes& plan, const Tile&
   }
 }
 
-__global__ void __launch_bounds__(kByteThreads, 4) byte_kernel(const __grid_constant__ Bytes plan) {
+__global__ void __launch_bounds__(kByteThreads, threads_with(kByteRegisters) / kByteThreads)
+    byte_kernel(const __grid_constant__ Bytes plan) {
   const Table<int> vertical(plan.bands, kVerticalBand), horizontal(plan.bands, kHorizontalBand);
   const Tile tile = locate_tile(plan, vertical, horizontal);
   uint2* staged = shared_at<uint2>(0);
@@ -197,7 +198,8 @@ const char* const kTargets[] = {"to bytes", "to words"};
 
 void launch_bytes(const Bytes& bytes, const Context& context) {
   launch(byte_kernel, bytes, bytes.blocks, kByteThreads, bytes.shared_bytes, context, [&] {
-    return Work{"bytes", {kSources[bytes.from.in_words], kTargets[bytes.to.in_words]}};
+    return Work{
+        "bytes", {kSources[bytes.from.in_words], kTargets[bytes.to.in_words]}, bytes.longest_loop};
   });
 }
 

@@ -9,7 +9,7 @@
 
 namespace interp_ext::cuda {
 
-constexpr int kByteThreads = 256;
+constexpr int kByteThreads = 256, kByteRegisters = 64;
 // Source rows are staged in shared memory in transposed strips of this many, so that one load gets
 // a column of bytes that all take the same weight.
 constexpr int kStripRows = 8;
@@ -45,6 +45,8 @@ struct Bytes {
   // Lengths of one row of the tile.
   Divider<uint32_t> source_words, target_columns, target_words;
   int filtered_offset, shared_bytes;
+
+  int64_t longest_loop;
 };
 
 // Returns nothing where a tile doesn't fit, or where the last axis is not the inner one in memory.

@@ -4,35 +4,88 @@
 namespace interp_ext::cuda {
 namespace {
 
-// `count` bits of the thread's index, from bit `first` up.
-__device__ __forceinline__ int thread_bits(int first, int count) {
-  return (threadIdx.x >> first) & ((1 << count) - 1);
+// `count` bits of an index, from bit `first` up.
+__device__ __forceinline__ int bits_of(unsigned index, int first, int count) {
+  return (index >> first) & ((1 << count) - 1);
 }
 
-// Which of a window's taps this thread starts at.
-__device__ __forceinline__ int first_tap(const Gather& plan, int label) {
-  const int inner_bits = (label < 2 ? plan.axis_bits[2] : 0) + (label < 1 ? plan.axis_bits[1] : 0);
-  return thread_bits(plan.adjacent_bits + inner_bits, plan.axis_bits[label]);
+// This thread's taps of a window are first, first + (1 << bits), and so on.
+struct Turn {
+  int first, bits;
+};
+
+__device__ __forceinline__ Turn turn_along(const Gather& plan, int band) {
+  const Gather::Share& share = plan.shares[band];
+  return {bits_of(blockIdx.x, share.part_shift, share.part_bits) << share.team_bits |
+              bits_of(threadIdx.x, share.team_shift, share.team_bits),
+          share.team_bits + share.part_bits};
 }
 
-// Computes the sums of one position, over this thread's share of the taps. Taps of weight 0 are
-// skipped, or they would spread a NaN.
-template <class Sum>
-struct Gatherer {
+// One position: where its targets are, and the windows that they read.
+template <class Sum, TapSource taps>
+struct Position {
   using Element = typename Sum::Element;
   using Value = typename Sum::Value;
+  static constexpr int kRepeats = repeats_for(taps);
   using Values = Value[kRepeats];
 
   const Gather& plan;
-  std::byte* memory;
-  const Place<int64_t>& place;
-  int repeats;
+  const Sum sum;
+  const Place<int64_t> place;
+  int repeats = 1;
+  const Element* source;
+  int counts[kMaxAxes];
+  int64_t volume = 1;  // Of a box that is averaged.
 
-  __device__ __forceinline__ void load(const Element* source, Values& values) const {
+  __device__ __forceinline__ Position(const Gather& plan, int64_t index)
+      : plan(plan),
+        sum(plan.bands, plan.byte_bias),
+        place(locate(index, plan.positions)),
+        source(static_cast<const Element*>(plan.source) + place.source) {
 #pragma unroll
-    for (int r = 0; r < kRepeats; ++r) {
-      values[r] = Sum::widen(__ldg(source + (r < repeats ? r * plan.repeat_source_stride : 0)));
+    for (int r = 1; r < kRepeats; ++r) {
+      repeats += place.indices[kRepeatLabel] + r * plan.repeat_step < plan.repeat_length;
     }
+#pragma unroll
+    for (int b = 0; b < kMaxAxes; ++b) {
+      const Span window = window_of(plan.bands.of[b], int(place.indices[b]));
+      source += window.first * plan.tap_strides[b];
+      counts[b] = int(window.size());
+      if (taps == TapSource::boxes && !plan.bands.of[b].adjoint) volume *= counts[b];
+    }
+  }
+
+  __device__ __forceinline__ Span window_of(const Band& band, int target) const {
+    if constexpr (taps == TapSource::boxes) {
+      if (band.sampler.kind == Kind::identity) return {0, 1};
+      if (band.adjoint) {
+        return {first_reader<Kind::nearest, float>(band.sampler, band.axis, target),
+                first_reader<Kind::nearest, float>(band.sampler, band.axis, target + 1)};
+      }
+      return with_kind<Kind::pool>(band.sampler.kind, [&](auto kind) {
+        const Sample<decltype(kind)::value, float> sample(band.sampler, band.axis, target);
+        return Span{sample.first, sample.end};
+      });
+    } else {
+      if (!band.tabulated()) return {0, 1};
+      const int64_t first = __ldg(table_at<int64_t>(plan.bands.memory, band.firsts) + target);
+      return {first, first + __ldg(table_at<int32_t>(plan.bands.memory, band.counts) + target)};
+    }
+  }
+
+  // A box's whole weight goes on its innermost axis. A sum of bytes is instead divided at the end.
+  __device__ __forceinline__ Value box_weight() const {
+    if constexpr (std::is_floating_point_v<Value>) return 1 / Value(volume);
+    return 1;
+  }
+
+  template <int b>
+  __device__ __forceinline__ Value weight_at(unsigned tap, Value of_box) const {
+    const Band& band = plan.bands.of[b];
+    if (taps == TapSource::boxes) return b == kMaxAxes - 1 ? of_box : 1;
+    if (!Sum::kWeighs || !band.tabulated()) return 1;
+    return __ldg(table_at<Value>(plan.bands.memory, band.weights) +
+                 (unsigned(place.indices[b]) * band.target_stride + tap));
   }
 
   __device__ __forceinline__ static void add(Values& sums, Value weight, const Values& values) {
@@ -40,177 +93,187 @@ struct Gatherer {
     for (int r = 0; r < kRepeats; ++r) sums[r] = Sum::add(sums[r], weight, values[r]);
   }
 
-  // Sums over the axes from `label` on. Each axis has its own sum, as in a separable filter.
-  template <int label>
-  __device__ __forceinline__ void sum_tabulated(const Element* source, Values& sums) const {
-    if constexpr (label == kMaxAxes) {
-      load(source, sums);
-    } else {
-      const Band& band = plan.bands.of[label];
-      const int target = int(place.indices[label]);
-      source += table_at<int64_t>(memory, band.firsts)[target] * plan.tap_strides[label];
-      if constexpr (Sum::kWeighs) {
-        const Value* weights = table_at<Value>(memory, band.weights) + target * band.target_stride;
-        const int count = table_at<int32_t>(memory, band.counts)[target];
+  // Sums this thread's taps along the axes from `b` on. Each axis has its own sum, as in a
+  // separable filter. Taps of weight 0 are left out, or they would spread a NaN.
+  template <int b>
+  __device__ __forceinline__ void sum_from(const Element* from, Value of_box, Values& sums) const {
+    constexpr int kBatch = b == kMaxAxes - 1 ? batch_for(taps) : 1;
+    const Turn turn = turn_along(plan, b);
+    const int64_t stride = plan.tap_strides[b] << turn.bits;
+    from += turn.first * plan.tap_strides[b];
+    unsigned tap = turn.first;
 #pragma unroll 1
-        for (int tap = first_tap(plan, label); tap < count; tap += 1 << plan.axis_bits[label]) {
-          if (weights[tap] == 0) continue;
-          Values inner = {};
-          sum_tabulated<label + 1>(source + tap * plan.tap_strides[label], inner);
-          add(sums, weights[tap], inner);
+    for (int left = ((counts[b] - 1 - turn.first) >> turn.bits) + 1; left > 0; left -= kBatch) {
+      Value weights[kBatch], values[kBatch][kRepeats] = {};
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i, tap += 1 << turn.bits, from = opaque(from + stride)) {
+        const bool inside = i == 0 || i < left;
+        weights[i] = inside || taps == TapSource::boxes ? weight_at<b>(tap, of_box) : 0;
+        if constexpr (b < kMaxAxes - 1) {
+          if (weights[i] != 0) sum_from<b + 1>(from, of_box, values[i]);
+        } else {
+#pragma unroll
+          for (int r = 0; r < kRepeats; ++r) {
+            const Element* address = from + r * plan.repeat_source_stride;
+            values[i][r] = Sum::widen(inside && r < repeats ? __ldg(address) : Element(0));
+          }
         }
-      } else {
-        sum_tabulated<label + 1>(source, sums);
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        if (taps == TapSource::boxes || weights[i] != 0) add(sums, weights[i], values[i]);
       }
     }
   }
 
-  // The same, where the first axis has no table.
-  template <int tables>
-  __device__ __forceinline__ void sum_computed(const Sum& sum, const Element* source,
-                                               Values& sums) const {
-    visit_taps(plan.bands.of[0], memory, place.indices[0], first_tap(plan, 0),
-               1 << plan.axis_bits[0], [&](Span, int64_t j, auto weight) {
-                 if (weight == 0) return;
-                 Values inner = {};
-                 sum_tabulated<kMaxAxes - tables>(source + j * plan.tap_strides[0], inner);
-                 add(sums, sum.weight(weight), inner);
-               });
+  __device__ __forceinline__ void sum_own_taps(Values& sums) const {
+    if constexpr (taps != TapSource::untabulated) {
+      sum_from<0>(source, box_weight(), sums);
+    } else {
+      const Turn turn = turn_along(plan, 0);
+      visit_taps(plan.bands.of[0], plan.bands.memory, place.indices[0], turn.first, 1 << turn.bits,
+                 [&](Span, int64_t j, auto weight) {
+                   if (weight == 0) return;
+                   Values inner = {};
+                   sum_from<1>(source + j * plan.tap_strides[0], 1, inner);
+                   add(sums, sum.weight(weight), inner);
+                 });
+    }
+  }
+
+  template <class Total>
+  __device__ __forceinline__ void store(int repeat, Total total) const {
+    if (repeat >= repeats) return;
+    Element* target =
+        static_cast<Element*>(plan.target) + place.target + repeat * plan.repeat_target_stride;
+    if constexpr (std::is_same_v<Sum, ByteMean>) {
+      *target = Element((2 * uint64_t(total) + volume) / (2 * volume));  // Rounds a half up.
+    } else {
+      *target = sum.narrow(Value(total));
+    }
   }
 };
 
-// Adds up the sums of each team, into its first thread. The whole block must call it.
-template <class Value>
-__device__ __forceinline__ void add_up_team(const Gather& plan, Value (&sums)[kRepeats]) {
-  Value* exchange = shared_at<Value>(0);
-  for (int bit = plan.adjacent_bits + plan.team_bits - 1; bit >= plan.adjacent_bits; --bit) {
-    const int distance = 1 << bit;
-    if (distance < kWarp) {
-#pragma unroll
-      for (Value& sum : sums) sum += __shfl_down_sync(kWholeWarp, sum, distance);
-      continue;
-    }
-#pragma unroll
-    for (int r = 0; r < kRepeats; ++r) exchange[r * kGatherThreads + threadIdx.x] = sums[r];
-    __syncthreads();
-#pragma unroll
-    for (int r = 0; r < kRepeats; ++r) {
-      sums[r] += exchange[r * kGatherThreads + (threadIdx.x ^ distance)];
-    }
-    __syncthreads();
-  }
-}
+// The most blocks for each multiprocessor that still leave a thread the registers that it needs.
+template <class Sum, TapSource taps>
+constexpr int kResidentBlocks =
+    taps == TapSource::untabulated
+        ? 1
+        : (taps == TapSource::boxes ? 3 : 2) + (sizeof(typename Sum::Value) == 4);
 
-// Resizes the positions of one block, from `first` on. The whole block must call it.
-template <class Sum, int tables>
-__device__ __forceinline__ void gather_positions(const Gather& plan, std::byte* memory,
-                                                 int64_t first) {
-  using Element = typename Sum::Element;
+template <class Sum, TapSource taps>
+__global__ void __launch_bounds__(kGatherThreads, kResidentBlocks<Sum, taps>)
+    gather_kernel(const __grid_constant__ Gather plan) {
+  constexpr int kRepeats = repeats_for(taps);
   const int beyond_team = threadIdx.x >> (plan.adjacent_bits + plan.team_bits);
-  const int64_t position =
-      first + (beyond_team << plan.adjacent_bits | thread_bits(0, plan.adjacent_bits));
+  const int64_t index =
+      int64_t(blockIdx.x >> plan.part_bits) * (kGatherThreads >> plan.team_bits) +
+      (beyond_team << plan.adjacent_bits | bits_of(threadIdx.x, 0, plan.adjacent_bits));
   const int64_t last = plan.positions.size - 1;
   // Threads past the end repeat the last position, because they must still reach the barriers.
-  const Place<int64_t> place = locate(position < last ? position : last, plan.positions);
-  int repeats = 1;
-#pragma unroll
-  for (int r = 1; r < kRepeats; ++r) {
-    repeats += place.indices[kRepeatLabel] + r * plan.repeat_step < plan.repeat_length;
-  }
-
-  const Sum sum(plan.bands, plan.byte_bias);
-  const Gatherer<Sum> gatherer{plan, memory, place, repeats};
-  const Element* source = static_cast<const Element*>(plan.source) + place.source;
+  const Position<Sum, taps> position(plan, index < last ? index : last);
   typename Sum::Value sums[kRepeats] = {};
-  if constexpr (tables == kMaxAxes) {
-    gatherer.template sum_tabulated<0>(source, sums);
-  } else {
-    gatherer.template sum_computed<tables>(sum, source, sums);
-  }
-  if constexpr (Sum::kWeighs) add_up_team(plan, sums);
+  position.sum_own_taps(sums);
+  if constexpr (Sum::kWeighs)
+    add_up_teams<kGatherThreads>(sums, plan.adjacent_bits, plan.team_bits);
 
-  if (position > last || thread_bits(plan.adjacent_bits, plan.team_bits) > 0) return;
-  Element* target = static_cast<Element*>(plan.target) + place.target;
+  if (index > last || bits_of(threadIdx.x, plan.adjacent_bits, plan.team_bits) > 0) return;
 #pragma unroll
   for (int r = 0; r < kRepeats; ++r) {
-    if (r < repeats) target[r * plan.repeat_target_stride] = sum.narrow(sums[r]);
+    if (plan.part_bits == 0) {
+      position.store(r, sums[r]);
+    } else {
+      const int64_t at =
+          (index * kRepeats + r) << plan.part_bits | bits_of(blockIdx.x, 0, plan.part_bits);
+      static_cast<typename Sum::Value*>(plan.parts)[at] = sums[r];
+    }
   }
 }
 
-// The most blocks for each multiprocessor that still leave a thread the registers that it needs.
-template <class Sum, int tables>
-constexpr int kResidentBlocks = tables == 0         ? 2
-                                : tables < kMaxAxes ? 1
-                                                    : 2 + kFewRegisters<Sum>;
-
-// `tables` is how many axes have a table: all, all but the first, or 0 if the first is the only
-// resized axis and has none.
-template <class Sum, int tables>
-__global__ void __launch_bounds__(kGatherThreads, kResidentBlocks<Sum, tables>)
-    gather_kernel(const __grid_constant__ Gather plan) {
-  const int64_t per_block = kGatherThreads >> plan.team_bits;
-  if constexpr (tables < kMaxAxes) {
-    gather_positions<Sum, tables>(plan, plan.bands.memory, blockIdx.x * per_block);
-  } else {
-    std::byte* memory = plan.bands.memory;
-    if (plan.fills_tables) {
-      memory = shared_at<std::byte>(plan.tables_offset);
-#pragma unroll 1
-      for (int job = threadIdx.x; job < plan.bands.jobs(); job += kGatherThreads) {
-        fill_tables(plan.bands, memory, job);
-      }
-      __syncthreads();
-    }
-    for (int64_t block = blockIdx.x; block * per_block < plan.positions.size; block += gridDim.x) {
-      gather_positions<Sum, tables>(plan, memory, block * per_block);
-    }
-  }
+// A warp adds up the parts of one target. Their total is a double, because there may be millions.
+template <class Sum, TapSource taps>
+__global__ void __launch_bounds__(kGatherThreads)
+    parts_kernel(const __grid_constant__ Gather plan) {
+  constexpr int kRepeats = repeats_for(taps);
+  const int64_t target = int64_t(blockIdx.x) * (kGatherThreads / kWarp) + threadIdx.x / kWarp;
+  if (target >= plan.positions.size * kRepeats) return;
+  const auto* parts =
+      static_cast<const typename Sum::Value*>(plan.parts) + (target << plan.part_bits);
+  double total = 0;
+#pragma unroll 4
+  for (int part = threadIdx.x % kWarp; part < 1 << plan.part_bits; part += kWarp)
+    total += __ldg(parts + part);
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    total += __shfl_down_sync(kWholeWarp, total, distance);
+  if (threadIdx.x % kWarp == 0)
+    Position<Sum, taps>(plan, target / kRepeats).store(target % kRepeats, total);
 }
 
 template <class Sum>
-std::string kernel_name(int tables) {
-  return "gather<" + name_of<Sum>() + ", " + std::to_string(tables) + " tables>";
+std::string kernel_name(const char* kernel, TapSource taps) {
+  const char* const names[] = {", boxes>", ", tables>", ", untabulated>"};
+  return kernel + ("<" + Sum::name()) + names[int(taps)];
 }
 
-const char* const kFillings[] = {"fills none", "fills tables"};
-const char* const kTeams[] = {"no team", "warp team", "block team"};
+const char* const kTeamBranches[] = {"within warps", "across warps", "in parts"};
+
+using WeightedSums = Join<FloatSums, SumList<FixedPointSum, ByteSum<float>, ByteSum<double>>>;
+template <TapSource taps>
+using Sums = std::conditional_t<
+    taps == TapSource::boxes, Join<FloatSums, SumList<ByteMean>>,
+    std::conditional_t<taps == TapSource::tables, WeightedSums, Join<CopySums, WeightedSums>>>;
+
+// Adding up the parts needs no weights, so one kernel serves for both sources of them.
+constexpr TapSource for_parts(TapSource taps) { return std::min(taps, TapSource::tables); }
+
+template <TapSource taps>
+void launch_with(const Problem& problem, Gather& gather, const Context& context) {
+  Sums<taps>::choose(problem, gather.bands.method, [&](auto sum) {
+    using Sum = typename decltype(sum)::type;
+    const int64_t targets = gather.positions.size * repeats_for(taps);
+    if (gather.part_bits > 0)
+      gather.parts = context.allocate((targets << gather.part_bits) * sizeof(typename Sum::Value));
+    launch(gather_kernel<Sum, taps>, gather, gather.blocks, kGatherThreads, gather.shared_bytes,
+           context, [&] {
+             return Work{kernel_name<Sum>("gather", taps),
+                         {kTeamBranches[gather.part_bits > 0 ? 2 : gather.shared_bytes > 0]},
+                         gather.longest_loop};
+           });
+    if constexpr (Sum::kWeighs) {
+      if (gather.part_bits == 0) return;
+      launch(parts_kernel<Sum, for_parts(taps)>, gather, ceil_div(targets, kGatherThreads / kWarp),
+             kGatherThreads, 0, context, [&] {
+               return Work{kernel_name<Sum>("parts", for_parts(taps)),
+                           {},
+                           ceil_div(1 << gather.part_bits, kWarp)};
+             });
+    }
+  });
+}
+
+template <TapSource taps>
+void list_with(std::vector<Work>& all) {
+  Sums<taps>::for_each([&](auto sum) {
+    using Sum = typename decltype(sum)::type;
+    all.push_back({kernel_name<Sum>("gather", taps),
+                   {kTeamBranches, kTeamBranches + (Sum::kWeighs ? 3 : 1)}});
+    if (taps == for_parts(taps)) all.push_back({kernel_name<Sum>("parts", taps)});
+  });
+}
 
 }  // namespace
 
-void launch_gather(const Problem& problem, const Gather& gather, const Context& context) {
-  with_sum</*long_sums=*/true>(problem, gather.bands.method, [&](auto sum) {
-    using Sum = typename decltype(sum)::type;
-    const Band* bands = gather.bands.of;
-    const int tables = bands[0].tabulated() ? kMaxAxes : bands[1].tabulated() ? kMaxAxes - 1 : 0;
-    auto kernel = tables == kMaxAxes ? gather_kernel<Sum, kMaxAxes> : gather_kernel<Sum, 0>;
-    if constexpr (!std::is_same_v<Sum, FixedPointSum>) {  // That has only one axis.
-      if (tables == kMaxAxes - 1) kernel = gather_kernel<Sum, kMaxAxes - 1>;
-    }
-    launch(kernel, gather, gather.blocks, kGatherThreads, gather.shared_bytes, context, [&] {
-      const int team = (gather.team_bits > 0) + (gather.tables_offset > 0);
-      return Work{kernel_name<Sum>(tables),
-                  {kFillings[gather.fills_tables], kTeams[team]},
-                  bands[0].width * bands[1].width * bands[2].width >> gather.team_bits};
-    });
-  });
+void launch_gather(const Problem& problem, Gather gather, const Context& context) {
+  constexpr decltype(&launch_with<TapSource::boxes>) kLaunchers[] = {
+      launch_with<TapSource::boxes>, launch_with<TapSource::tables>,
+      launch_with<TapSource::untabulated>};
+  kLaunchers[int(gather.taps)](problem, gather, context);
 }
 
 void list_gather(std::vector<Work>& all) {
-  for_each_sum</*long_sums=*/true>([&](auto sum) {
-    using Sum = typename decltype(sum)::type;
-    constexpr bool kFixed = std::is_same_v<Sum, FixedPointSum>;
-    const bool long_sum = sizeof(typename Sum::Value) == 8 && !std::is_same_v<Sum, Float64Sum> &&
-                          !std::is_same_v<Sum, ByteSum>;
-    for (const int tables : {0, kMaxAxes - 1, kMaxAxes}) {
-      if (kFixed && tables == kMaxAxes - 1) continue;
-      Work& work = all.emplace_back(Work{kernel_name<Sum>(tables), {kFillings[0]}});
-      // Fixed point needs a survey first, and a long sum's weights don't fit in shared memory.
-      if (tables == kMaxAxes && !kFixed && !(long_sum && sizeof(typename Sum::Element) == 2))
-        work.branches.push_back(kFillings[1]);
-      work.branches.insert(work.branches.end(), kTeams + 2 * long_sum,
-                           kTeams + (Sum::kWeighs ? 3 : 1));
-    }
-  });
+  list_with<TapSource::boxes>(all);
+  list_with<TapSource::tables>(all);
+  list_with<TapSource::untabulated>(all);
 }
 
 }  // namespace interp_ext::cuda

@@ -1,20 +1,49 @@
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "cuda/kernels/gather.h"
 
 namespace interp_ext::cuda {
 namespace {
 
-constexpr int64_t kSharedTableBytes = 32 << 10;
-// Blocks for each multiprocessor, when every block must first fill its own tables.
-constexpr int kFillingBlocks = 3;
-// Estimated instructions of one thread, and how many a multiprocessor executes in a cycle.
-constexpr double kPositionInstructions = 250, kTapInstructions = 25;
-constexpr double kWindowInstructions = 100, kWeightInstructions = 50;
-constexpr double kInstructionsPerCycle = 80;
+// The instructions of one thread: to start, and for a round of its innermost loop by TapSource.
+constexpr double kPositionInstructions = 300, kRoundInstructions[] = {80, 120, 400};
 constexpr int kBlockBits = ceil_log2(kGatherThreads), kWarpBits = ceil_log2(kWarp);
-// Adding up a team's sums costs each thread about as much as this many taps.
-constexpr double kLeastTapsPerThread = 8;
+// With fewer taps, a thread would mostly be starting and adding up.
+constexpr double kLeastTaps = 8, kLeastTapsOfPart = 16;
+// Of one thread, along all axes. A block's sum of that many bytes each still fits 32 bits.
+constexpr double kMostTaps = 1 << 13;
+// A grid has under 2^31 blocks, and a thread's step in taps is an int.
+constexpr int kMostPartBits = 19;
+constexpr int kInner = kMaxAxes - 1;
+
+bool is_box(const Problem& problem, const Axis& axis) {
+  const Kind kind = make_sampler(axis, problem.type, problem.adjoint).kind;
+  return kind == Kind::nearest || (kind == Kind::pool && !problem.adjoint);
+}
+
+// Makes one axis of two that are each summed whole and are contiguous, so that short rows do not
+// cut the innermost loop short.
+void join_whole_axes(Problem& problem) {
+  for (int d = problem.rank - 1; d > 0; --d) {
+    Dim &outer = problem.dims[d - 1], &inner = problem.dims[d];
+    const auto is_whole = [&](const Dim& dim) {
+      return dim.axis != kUnchanged && dim.target_length == 1 &&
+             (problem.adjoint || problem.axes[dim.axis].filter == Filter::pool);
+    };
+    if (!is_whole(outer) || !is_whole(inner) ||
+        outer.source_stride != inner.source_stride * inner.source_length)
+      continue;
+    const int64_t length = outer.source_length * inner.source_length;
+    Axis joined = problem.adjoint ? repeating_axis(1, length) : repeating_axis(length, 1);
+    if (!problem.adjoint) joined.filter = Filter::pool;
+    if (!is_box(problem, joined)) continue;
+    problem.axes[outer.axis] = joined;
+    outer = {length, 1, inner.source_stride, inner.target_stride, outer.axis};
+    std::shift_left(problem.dims + d, problem.dims + problem.rank--, 1);
+  }
+}
 
 const Dim* longest_unchanged(const Problem& problem) {
   const Dim* longest = &kUnitDim;
@@ -24,133 +53,154 @@ const Dim* longest_unchanged(const Problem& problem) {
   return longest;
 }
 
-double taps_per_target(const Bands& bands) {
-  return double(bands.of[0].width) * bands.of[1].width * bands.of[2].width;
-}
-
-// Gives each resized dimension its label, in the order of memory.
-Gather describe_gather(const Problem& problem, const Summation& summation) {
-  Gather gather{problem.source, problem.target, summation.byte_bias};
+// Labels each resized dimension with its band, in the order of memory.
+void describe_positions(Gather& gather, const Problem& problem, Method method) {
   const Dim* repeated = longest_unchanged(problem);
   gather.repeat_length = repeated->target_length;
-  gather.repeat_step = ceil_div(gather.repeat_length, kRepeats);
+  gather.repeat_step = ceil_div(gather.repeat_length, repeats_for(gather.taps));
   gather.repeat_source_stride = gather.repeat_step * repeated->source_stride;
   gather.repeat_target_stride = gather.repeat_step * repeated->target_stride;
 
   const Dim* resized[kMaxAxes] = {&kUnitDim, &kUnitDim, &kUnitDim};
-  int label = kMaxAxes;
+  int band = kMaxAxes;
   for (int d = problem.rank - 1; d >= 0; --d) {
     Dim dim = problem.dims[d];
     if (dim.axis != kUnchanged) {
-      resized[--label] = &problem.dims[d];
-      gather.tap_strides[label] = dim.source_stride;
-      gather.positions.add_outside(dim, label);
+      resized[--band] = &problem.dims[d];
+      gather.tap_strides[band] = dim.source_stride;
+      gather.positions.add_outside(dim, band);
     } else {
       const bool repeats = &problem.dims[d] == repeated;
       if (repeats) dim.target_length = gather.repeat_step;
       gather.positions.add_outside(dim, repeats ? kRepeatLabel : kNoLabel);
     }
   }
-  gather.bands = describe_bands(problem, resized, summation.method, TableOrder::by_target);
-  return gather;
+  const auto sampling = gather.taps == TapSource::boxes ? Sampling::all : Sampling::none;
+  gather.bands = describe_bands(problem, resized, method, sampling, TableOrder::by_target);
 }
 
-void move_to_first_band(Gather& gather, int label) {
-  std::swap(gather.bands.of[0], gather.bands.of[label]);
-  std::swap(gather.tap_strides[0], gather.tap_strides[label]);
-  std::swap(gather.axis_bits[0], gather.axis_bits[label]);
-  for (auto& step : std::span(gather.positions.steps, gather.positions.rank)) {
-    step.label = step.label == label ? 0 : step.label == 0 ? label : step.label;
-  }
+int64_t taps_each(const Gather& gather, int band) {
+  const Gather::Share& share = gather.shares[band];
+  return ceil_div(gather.bands.of[band].width, int64_t{1} << (share.team_bits + share.part_bits));
 }
 
-// Doubles the teams until there are enough threads to fill the device. If the innermost dimension
-// is resized, they first grow along its windows in any case, so that a warp's loads coalesce.
-void form_teams(Gather& gather, const Problem& problem, const Context& context) {
-  const auto taps_each = [&](int label) {
-    return gather.bands.of[label].width >> gather.axis_bits[label];
+double taps_each(const Gather& gather) {
+  return double(taps_each(gather, 0)) * taps_each(gather, 1) * taps_each(gather, 2);
+}
+
+double rounds_each(const Gather& gather) {
+  return double(taps_each(gather, 0)) * taps_each(gather, 1) *
+         ceil_div(taps_each(gather, kInner), batch_for(gather.taps));
+}
+
+// Doubles the teams, and then the parts, until no thread has too many taps and there are enough
+// threads to fill the device.
+void share_out_taps(Gather& gather, const Problem& problem, const Context& context) {
+  const auto threads = [&] {
+    return std::ldexp(gather.positions.size, gather.team_bits + gather.part_bits);
   };
-  const auto grow = [&](int label) { ++gather.axis_bits[label], ++gather.team_bits; };
-  const auto can_grow = [&] {
-    return gather.adjacent_bits + gather.team_bits < kBlockBits &&
-           gather.positions.size <= kMaxInt32 &&  // A grid cannot have more blocks.
-           taps_per_target(gather.bands) >= kLeastTapsPerThread * (2 << gather.team_bits);
+  const auto is_starved = [&](double least_taps) {
+    return threads() < resident_threads(context) && taps_each(gather) >= 2 * least_taps;
   };
-  constexpr int kInner = kMaxAxes - 1;
+  const auto may_double = [&] { return threads() <= double(kMaxIndex) * kGatherThreads / 2; };
+  const int64_t most_taps = context.tuning.gather_most_taps;
+  // The innermost axis is shared last, so that its batches stay full.
+  const auto longest = [&]() -> Gather::Share& {
+    return gather.shares[std::ranges::max({0, 1, 2}, {}, [&](int band) {
+      return double(taps_each(gather, band)) / (band == kInner ? batch_for(gather.taps) : 1) *
+             (taps_each(gather, band) > 1);
+    })];
+  };
   if (problem.rank > 0 && dims_of(problem).back().axis == kUnchanged) {
-    gather.adjacent_bits = std::min(ceil_log2(gather.positions.steps[0].length.divisor), 4);
+    gather.adjacent_bits = std::min(ceil_log2(gather.positions.steps[0].length.divisor), kWarpBits);
   } else {
-    while (can_grow() && gather.team_bits < kWarpBits && taps_each(kInner) > 4) grow(kInner);
+    // Neighbouring threads take neighbouring taps, so that a warp's loads coalesce.
+    while (gather.team_bits < kWarpBits && taps_each(gather, kInner) > kLeastTaps &&
+           gather.positions.size <= kMaxIndex) {
+      ++gather.shares[kInner].team_bits, ++gather.team_bits;
+    }
   }
-  while (can_grow() && gather.positions.size < resident_threads(context) >> gather.team_bits) {
-    grow(std::ranges::max({2, 1, 0}, {}, taps_each));
+  while (gather.adjacent_bits + gather.team_bits < kBlockBits && may_double() &&
+         (taps_each(gather) > most_taps || is_starved(kLeastTaps))) {
+    ++longest().team_bits, ++gather.team_bits;
+  }
+  // Parts take a launch and memory. On a full device, they are only for a sum that would drift or
+  // overflow.
+  const auto split = [&](Gather::Share& share) { ++share.part_bits, ++gather.part_bits; };
+  const auto may_split = [&] { return gather.part_bits < kMostPartBits && may_double(); };
+  for (int band = 0; band < kMaxAxes; ++band) {
+    while (may_split() && taps_each(gather, band) > most_taps) split(gather.shares[band]);
+  }
+  while (may_split() && taps_each(gather) > kMostTaps) split(longest());
+  if (gather.part_bits > 0 ||
+      rounds_each(gather) * context.tuning.load_cycles > 2 * context.tuning.launch_cycles) {
+    while (may_split() && is_starved(kLeastTapsOfPart)) split(longest());
+  }
+  for (int band = kInner, team_shift = gather.adjacent_bits, part_shift = 0; band >= 0; --band) {
+    Gather::Share& share = gather.shares[band];
+    share.team_shift = std::exchange(team_shift, team_shift + share.team_bits);
+    share.part_shift = std::exchange(part_shift, part_shift + share.part_bits);
   }
 }
 
-// The instructions needed to compute one target's window and weights.
-double computing_cost(const Band& band) {
-  const bool sums = band.totals == kAbsent && Taps<double>(band.axis, 0).needs_total();
-  const double total = sums ? window_bound(band.axis) * kWeightInstructions : 0;
-  // An adjoint searches for its window, and each of its weights comes from another output.
-  if (!band.adjoint) return kWindowInstructions + total + band.width * kWeightInstructions;
-  return 6 * kWindowInstructions + band.width * (kWindowInstructions + total + kWeightInstructions);
-}
-
-// `extra` is any further instructions for each position.
-double estimate_cycles(const Gather& gather, double extra, const Context& context) {
-  const double taps = taps_per_target(gather.bands), team = 1 << gather.team_bits;
-  const double each = team * kPositionInstructions + taps * kTapInstructions + extra;
-  return std::max(
-      gather.positions.size * each / (kInstructionsPerCycle * context.device.multiprocessors),
-      taps / team * context.tuning.load_cycles);
-}
-
-// Chooses where the taps come from: tables in shared memory, tables in global memory, or no table
-// for the axis whose table would be largest.
-void provide_taps(Gather& gather, const Problem& problem, const Context& context) {
+// Lays out the tables. The axis whose table would be largest goes without, if it would not repay
+// it.
+void provide_tables(Gather& gather, const Problem& problem, const Context& context) {
   Bands& bands = gather.bands;
-  const auto bytes = [&](int label) { return table_bytes(bands.of[label], bands.method); };
-  const int longest = std::ranges::max({2, 1, 0}, {}, bytes);
-  double filling = 0;
-  for (const Band& band : bands.of) filling += band.length * computing_cost(band);
-  filling *= kFillingBlocks / kInstructionsPerCycle;
-  const double computing = estimate_cycles(gather, computing_cost(bands.of[longest]), context);
-  gather.cycles = estimate_cycles(gather, 0, context);
-
-  const bool may_be_one_launch = context.route == Route::fastest && !bands.needs_survey();
-  gather.fills_tables = may_be_one_launch &&
-                        gather.cycles + filling <= context.tuning.launch_cycles &&
-                        bytes(0) + bytes(1) + bytes(2) <= kSharedTableBytes;
-  gather.launch_bound = gather.fills_tables || (may_be_one_launch && problem.axis_count == 1 &&
-                                                computing <= context.tuning.launch_cycles);
-  if (gather.fills_tables) return lay_out_tables(bands, 0, kGatherThreads / kMaxAxes);
-
-  const int64_t threads = resident_threads(context) / kMaxAxes;
-  if (!gather.launch_bound && context.route != Route::untabulated &&
+  const int longest = std::ranges::max(
+      {2, 1, 0}, {}, [&](int band) { return table_bytes(bands.of[band], bands.method); });
+  // A copy has no weights that a table would save computing.
+  if (context.route != Route::untabulated && bands.method != Method::copy &&
       repays_table(problem, bands.of[longest], bands.method)) {
-    return lay_out_tables(bands, 0, threads);
+    return lay_out_tables(bands, 0, context);
   }
-  gather.cycles = computing;
-  move_to_first_band(gather, longest);
-  if (problem.axis_count > 1) lay_out_tables(bands, 1, threads);
+  gather.taps = TapSource::untabulated;
+  std::swap(bands.of[0], bands.of[longest]);
+  std::swap(gather.tap_strides[0], gather.tap_strides[longest]);
+  std::swap(gather.shares[0], gather.shares[longest]);
+  for (auto& step : std::span(gather.positions.steps, gather.positions.rank)) {
+    step.label = step.label == longest ? 0 : step.label == 0 ? longest : step.label;
+  }
+  lay_out_tables(bands, 1, context);
+}
+
+double estimate_cycles(const Gather& gather, const Context& context) {
+  const double round = kRoundInstructions[int(gather.taps)];
+  const double instructions = double(gather.blocks) * kGatherThreads *
+                              (kPositionInstructions + gather.longest_loop * round);
+  const int launches = table_launches(gather.bands) + (gather.part_bits > 0);
+  return std::max<double>(instructions / (kInstructionsPerCycle * context.device.multiprocessors),
+                          gather.longest_loop * context.tuning.load_cycles) +
+         launches * context.tuning.launch_cycles;
 }
 
 }  // namespace
 
-Gather plan_gather(const Problem& problem, const Summation& summation, const Context& context) {
-  Gather gather = describe_gather(problem, summation);
-  form_teams(gather, problem, context);
-  provide_taps(gather, problem, context);
+Gather plan_gather(Problem problem, const Summation& summation, const Context& context) {
+  // Neighbouring threads should be neighbours in whichever side has more traffic.
+  const Volumes volumes = volumes_of(problem);
+  if (volumes.source > volumes.target) order_dims(problem, &Dim::source_stride);
+  const bool boxes = context.route != Route::untabulated && context.route != Route::tabulated &&
+                     summation.method != Method::copy &&
+                     std::ranges::all_of(std::span(problem.axes, problem.axis_count),
+                                         [&](const Axis& axis) { return is_box(problem, axis); });
+  if (boxes) join_whole_axes(problem);
+  const bool is_long = summation.method == Method::float64 && problem.type != Scalar::float64 &&
+                       (problem.type != Scalar::uint8 || boxes);
 
-  const bool spans_warps =
-      gather.team_bits > 0 && gather.adjacent_bits + gather.team_bits > kWarpBits;
-  gather.tables_offset = spans_warps ? kRepeats * kGatherThreads * sum_size(summation.method) : 0;
-  gather.shared_bytes = gather.tables_offset + (gather.fills_tables ? gather.bands.bytes : 0);
-  gather.blocks = ceil_div(gather.positions.size, kGatherThreads >> gather.team_bits);
-  if (gather.fills_tables) {
-    gather.blocks =
-        std::min<int64_t>(gather.blocks, kFillingBlocks * context.device.multiprocessors);
+  Gather gather{problem.source, problem.target, summation.byte_bias,
+                boxes ? TapSource::boxes : TapSource::tables};
+  describe_positions(gather, problem, is_long ? Method::float32 : summation.method);
+  share_out_taps(gather, problem, context);
+  if (!boxes) provide_tables(gather, problem, context);
+
+  if (gather.team_bits > 0 && gather.adjacent_bits + gather.team_bits > kWarpBits) {
+    gather.shared_bytes = repeats_for(gather.taps) * kGatherThreads * sum_size(gather.bands.method);
   }
+  gather.blocks = ceil_div(gather.positions.size, kGatherThreads >> gather.team_bits)
+                  << gather.part_bits;
+  gather.longest_loop = std::min(rounds_each(gather), 0x1p62);
+  gather.cycles = estimate_cycles(gather, context);
   return gather;
 }
 

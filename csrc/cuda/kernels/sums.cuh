@@ -1,11 +1,11 @@
 // The ways of summing that kernels are instantiated for. Each has the type of a stored Element, the
-// type of a running sum (Value), and `widen` and `narrow` to convert between them.
+// type of a running sum (Value), and `widen` and `narrow` to convert between them. `takes` tells
+// whether it is the one for a problem, and kLastKind is the last kind of sampler that can come with
+// it.
 #pragma once
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
-
-#include <tuple>
 
 #include "cuda/tables/weights.cuh"
 
@@ -16,7 +16,13 @@ template <class Word>
 struct CopySum {
   using Element = Word;
   using Value = uint32_t;
-  static constexpr bool kWeighs = false;
+  static constexpr bool kWeighs = false, kHasAdjoint = false;
+  static constexpr Kind kLastKind = Kind::nearest;
+
+  static std::string name() { return "copy of " + std::to_string(sizeof(Word)); }
+  static bool takes(const Problem& problem, Method method) {
+    return method == Method::copy && problem.element_size == sizeof(Word);
+  }
 
   __device__ CopySum(const Bands&, double) {}
   __device__ static Value widen(Element element) { return element; }
@@ -29,7 +35,11 @@ struct CopySum {
 struct FixedPointSum {
   using Element = uint8_t;
   using Value = int32_t;
-  static constexpr bool kWeighs = true;
+  static constexpr bool kWeighs = true, kHasAdjoint = false;
+  static constexpr Kind kLastKind = Kind::identity;
+
+  static std::string name() { return "fixed point"; }
+  static bool takes(const Problem&, Method method) { return method == Method::fixed_point; }
 
   int bits = 0;
 
@@ -42,18 +52,41 @@ struct FixedPointSum {
   __device__ Element narrow(Value sum) const { return to_byte(sum + rounding_half(bits), bits); }
 };
 
+// For a mean of bytes, whose exact sum the kernel divides at the end.
+struct ByteMean {
+  using Element = uint8_t;
+  using Value = uint32_t;
+  static constexpr bool kWeighs = true;
+
+  static std::string name() { return "uint8"; }
+  static bool takes(const Problem& problem, Method) { return problem.type == Scalar::uint8; }
+
+  __device__ ByteMean(const Bands&, double) {}
+  __device__ static Value widen(Element element) { return element; }
+  __device__ static Value add(Value sum, Value, Value value) { return sum + value; }
+};
+
 // Floating-point sums. 16-bit elements are stored as their bits.
 template <Scalar type, class Stored, class Real>
 struct RealSum {
   using Element = Stored;
   using Value = Real;
-  static constexpr bool kWeighs = true;
-  static constexpr Scalar kType = type;
+  static constexpr bool kWeighs = true, kHasAdjoint = type != Scalar::uint8;
+  static constexpr Kind kLastKind = type == Scalar::uint8 ? Kind::pool : Kind::stretched;
   static constexpr bool kDouble = std::is_same_v<Real, double>;
 
-  double byte_bias;
+  static std::string name() {
+    const char* const names[] = {"float64", "float32", "float16", "bfloat16",
+                                 kDouble ? "uint8 in float64" : "uint8 in float32"};
+    return names[int(type)];
+  }
+  static bool takes(const Problem& problem, Method method) {
+    return problem.type == type && method == (kDouble ? Method::float64 : Method::float32);
+  }
 
-  __device__ RealSum(const Bands&, double byte_bias) : byte_bias(byte_bias) {}
+  Real byte_bias;
+
+  __device__ RealSum(const Bands&, double byte_bias) : byte_bias(Real(byte_bias)) {}
 
   __device__ static Value widen(Element element) {
     if constexpr (type == Scalar::float16) {
@@ -73,9 +106,9 @@ struct RealSum {
 
   __device__ Element narrow(Value sum) const {
     if constexpr (type == Scalar::float16) {
-      return __half_as_ushort(kDouble ? __double2half(sum) : __float2half_rn(sum));
+      return __half_as_ushort(__float2half_rn(sum));
     } else if constexpr (type == Scalar::bfloat16) {
-      return __bfloat16_as_ushort(kDouble ? __double2bfloat16(sum) : __float2bfloat16_rn(sum));
+      return __bfloat16_as_ushort(__float2bfloat16_rn(sum));
     } else if constexpr (type == Scalar::uint8) {
       return Element(clamped(int(sum + byte_bias), 0, 255));
     } else {
@@ -84,19 +117,12 @@ struct RealSum {
   }
 };
 
-template <class Real>
-using Float16Sum = RealSum<Scalar::float16, uint16_t, Real>;
-template <class Real>
-using BFloat16Sum = RealSum<Scalar::bfloat16, uint16_t, Real>;
-template <class Real>
-using Float32Sum = RealSum<Scalar::float32, float, Real>;
+using Float16Sum = RealSum<Scalar::float16, uint16_t, float>;
+using BFloat16Sum = RealSum<Scalar::bfloat16, uint16_t, float>;
+using Float32Sum = RealSum<Scalar::float32, float, float>;
 using Float64Sum = RealSum<Scalar::float64, double, double>;
-using ByteSum = RealSum<Scalar::uint8, uint8_t, double>;
-
-// Whether the sum needs few registers. Kernels for the others run fewer blocks at once, or they
-// would spill.
-template <class Sum>
-constexpr bool kFewRegisters = !Sum::kWeighs || std::is_same_v<typename Sum::Value, float>;
+template <class Real>
+using ByteSum = RealSum<Scalar::uint8, uint8_t, Real>;
 
 // Narrows sums into a packet. Two 16-bit values are rounded and packed by one instruction.
 template <class Sum, int length>
@@ -105,10 +131,10 @@ __device__ __forceinline__ auto narrow_packet(const Sum& sum,
   Packet<typename Sum::Element, length> packet{};
 #pragma unroll
   for (int i = 0; i < length; i += 2) {
-    if constexpr (std::is_same_v<Sum, Float16Sum<float>>) {
+    if constexpr (std::is_same_v<Sum, Float16Sum>) {
       const __half2 pair = __floats2half2_rn(values[i], values[i + 1]);
       memcpy(&packet.words[i / 2], &pair, sizeof(pair));
-    } else if constexpr (std::is_same_v<Sum, BFloat16Sum<float>>) {
+    } else if constexpr (std::is_same_v<Sum, BFloat16Sum>) {
       const __nv_bfloat162 pair = __floats2bfloat162_rn(values[i], values[i + 1]);
       memcpy(&packet.words[i / 2], &pair, sizeof(pair));
     } else {
@@ -119,55 +145,31 @@ __device__ __forceinline__ auto narrow_packet(const Sum& sum,
   return packet;
 }
 
-template <class Sum>
-std::string name_of() {
-  if constexpr (!Sum::kWeighs) {
-    return "copy of " + std::to_string(sizeof(typename Sum::Element));
-  } else if constexpr (std::is_same_v<Sum, FixedPointSum>) {
-    return "fixed point";
-  } else {
-    const std::string types[] = {"float64", "float32", "float16", "bfloat16", "uint8"};
-    return types[int(Sum::kType)] +
-           (Sum::kDouble && Sum::kType != Scalar::float64 ? " in float64" : "");
-  }
-}
+// The sums that a kernel is instantiated for.
+template <class... Sums>
+struct SumList {
+  template <class... Others>
+  SumList<Sums..., Others...> operator+(SumList<Others...>);
 
-// Calls `use(std::type_identity<Sum>())` with every sum that `with_sum` can choose.
-template <bool long_sums, class Use>
-void for_each_sum(Use use) {
-  const auto each = [&]<class... Sums>(std::tuple<Sums...>*) {
+  // Calls `use(std::type_identity<Sum>())` with each.
+  template <class Use>
+  static void for_each(Use use) {
     (use(std::type_identity<Sums>()), ...);
-  };
-  each((std::tuple<CopySum<uint8_t>, CopySum<uint16_t>, CopySum<uint32_t>, FixedPointSum, ByteSum,
-                   Float64Sum, Float32Sum<float>, Float16Sum<float>, BFloat16Sum<float>>*)nullptr);
-  if constexpr (long_sums)
-    each((std::tuple<Float32Sum<double>, Float16Sum<double>, BFloat16Sum<double>>*)nullptr);
-}
+  }
 
-// Calls `use(std::type_identity<Sum>())` with the sum for this problem. Types narrower than float64
-// are summed in double only over very many taps. A kernel that never gets such sums passes
-// `long_sums` = false, and is not instantiated for them.
-template <bool long_sums, class Use>
-void with_sum(const Problem& problem, Method method, Use use) {
-  using std::type_identity;
-  const auto with_narrow_float = [&](auto real) {
-    using Real = decltype(real);
-    if (problem.type == Scalar::float32) return use(type_identity<Float32Sum<Real>>());
-    if (problem.type == Scalar::float16) return use(type_identity<Float16Sum<Real>>());
-    return use(type_identity<BFloat16Sum<Real>>());
-  };
-  if (method == Method::copy) {
-    if (problem.element_size == 1) return use(type_identity<CopySum<uint8_t>>());
-    if (problem.element_size == 2) return use(type_identity<CopySum<uint16_t>>());
-    return use(type_identity<CopySum<uint32_t>>());
+  // The same, with only the one that takes the problem.
+  template <class Use>
+  static void choose(const Problem& problem, Method method, Use use) {
+    if (!((Sums::takes(problem, method) && (use(std::type_identity<Sums>()), true)) || ...)) {
+      throw std::logic_error("interp_ext: a CUDA kernel was planned for a sum that it lacks");
+    }
   }
-  if (method == Method::fixed_point) return use(type_identity<FixedPointSum>());
-  if (problem.type == Scalar::uint8) return use(type_identity<ByteSum>());
-  if (problem.type == Scalar::float64) return use(type_identity<Float64Sum>());
-  if constexpr (long_sums) {
-    if (method == Method::float64) return with_narrow_float(double());
-  }
-  return with_narrow_float(float());
-}
+};
+
+template <class First, class Second>
+using Join = decltype(First() + Second());
+
+using CopySums = SumList<CopySum<uint8_t>, CopySum<uint16_t>, CopySum<uint32_t>>;
+using FloatSums = SumList<Float32Sum, Float16Sum, BFloat16Sum, Float64Sum>;
 
 }  // namespace interp_ext::cuda

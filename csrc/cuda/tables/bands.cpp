@@ -9,6 +9,9 @@ namespace {
 
 // The total of a longer window is computed once, by the survey, and not again for each weight.
 constexpr int64_t kShortWindow = 16;
+// A sampler's adjoint finds a total for each weight. Past this window, float64 from core/taps.h is
+// faster even on a GPU that runs it slowly.
+constexpr int64_t kLongestRepeatedTotal = 64;
 constexpr int64_t kSmallTableBytes = 1 << 20;
 constexpr double kLeastStep = 0x1p-63;
 
@@ -20,7 +23,10 @@ double rounding_error(const Axis& axis) {
 
 // Extra sources to allow in a span, because window starts are rounded down and may be inexact.
 double span_slack(const Band& band) {
-  return 1 + rounding_error(band.axis) * (band.adjoint ? sources_per_target(band) : 1);
+  // A sampler adds an antialiasing filter's support in float32.
+  const double support = band.sampler.kind == Kind::stretched ? band.sampler.support : 0;
+  return 1 + (rounding_error(band.axis) + support * 0x1p-20) *
+                 (band.adjoint ? sources_per_target(band) : 1);
 }
 
 // An upper bound on how many outputs read one input.
@@ -34,23 +40,31 @@ int64_t most_readers(const Axis& axis) {
       {int64_t(std::min<double>(inside, axis.out)), count_readers(0), count_readers(axis.in - 1)});
 }
 
-bool sums_long_windows(const Axis& axis) {
-  return window_bound(axis) > kShortWindow && axis.filter != Filter::pool &&
-         Taps<double>(axis, 0).needs_total();
-}
-
-Band describe_band(const Problem& problem, const Dim& dim) {
+Band describe_band(const Problem& problem, const Dim& dim, Method method, Sampling sampling) {
   Band band{};
-  const bool resized = dim.axis != kUnchanged;
-  band.axis = resized ? problem.axes[dim.axis] : repeating_axis(1, 1);
-  band.adjoint = resized && problem.adjoint;
-  band.length = band.adjoint ? band.axis.in : band.axis.out;
-  band.width = band.adjoint ? most_readers(band.axis) : window_bound(band.axis);
   band.totals = band.votes = band.firsts = band.counts = band.weights = kAbsent;
+  if (dim.axis == kUnchanged) {
+    band.axis = repeating_axis(1, 1);
+    band.sampler.kind = Kind::identity;
+    band.length = band.width = 1;
+    return band;
+  }
+  band.axis = problem.axes[dim.axis];
+  band.adjoint = problem.adjoint;
+  band.length = dim.target_length;
+  if (sampling != Sampling::none && method != Method::fixed_point) {
+    band.sampler = make_sampler(band.axis, problem.type, band.adjoint);
+  }
+  if (band.sampler.kind != Kind::tabulated) {
+    band.width = most_taps(band.sampler, band.axis, problem.type, band.adjoint);
+    if (sampling == Sampling::all || band.sampler.kind != Kind::stretched) return band;
+    const bool too_costly = band.adjoint && window_bound(band.axis) > kLongestRepeatedTotal;
+    if (!too_costly && !repays_table(problem, band, method)) return band;
+  }
+  band.sampler = {};
+  band.width = band.adjoint ? most_readers(band.axis) : window_bound(band.axis);
   return band;
 }
-
-int weight_size(Method method) { return method == Method::copy ? 0 : sum_size(method); }
 
 int64_t reserve(Bands& bands, int64_t bytes) {
   return std::exchange(bands.bytes, bands.bytes + round_up(bytes, 16));
@@ -58,11 +72,14 @@ int64_t reserve(Bands& bands, int64_t bytes) {
 
 }  // namespace
 
+bool sums_long_windows(const Axis& axis) {
+  return window_bound(axis) > kShortWindow && axis.filter != Filter::pool &&
+         Taps<double>(axis, 0).needs_total();
+}
+
 bool Bands::needs_survey() const {
   return std::ranges::any_of(of, [](auto& b) { return b.totals != kAbsent || b.votes != kAbsent; });
 }
-
-int64_t source_length(const Band& band) { return band.adjoint ? band.axis.out : band.axis.in; }
 
 double sources_per_target(const Band& band) {
   const double step = std::max(band.axis.step, kLeastStep);
@@ -88,30 +105,29 @@ double table_bytes(const Band& band, Method method) {
 }
 
 bool repays_table(const Problem& problem, const Band& band, Method method) {
-  double sources = 1, targets = 1;
-  for (const Dim& dim : dims_of(problem))
-    sources *= dim.source_length, targets *= dim.target_length;
-  const double data = (sources + targets) * problem.element_size;
-  return table_bytes(band, method) <= std::clamp<double>(data / 2, kSmallTableBytes, kMaxInt32);
+  return table_bytes(band, method) <=
+         std::clamp<double>(data_bytes(problem) / 2, kSmallTableBytes, kMaxInt32);
 }
 
 Bands describe_bands(const Problem& problem, const Dim* const (&dims)[kMaxAxes], Method method,
-                     TableOrder order) {
+                     Sampling sampling, TableOrder order) {
   Bands bands{{}, method, order};
   for (int i = 0; i < kMaxAxes; ++i) {
-    Band& band = bands.of[i] = describe_band(problem, *dims[i]);
+    Band& band = bands.of[i] = describe_band(problem, *dims[i], method, sampling);
+    if (band.sampler.kind != Kind::tabulated) continue;
     if (sums_long_windows(band.axis)) band.totals = reserve(bands, band.axis.out * sizeof(double));
-    if (method == Method::fixed_point && dims[i]->axis != kUnchanged) {
-      band.votes = reserve(bands, kVoters * sizeof(uint32_t));
-    }
+    if (method == Method::fixed_point) band.votes = reserve(bands, kVoters * sizeof(uint32_t));
   }
   return bands;
 }
 
-void lay_out_tables(Bands& bands, int first, int64_t threads) {
+void lay_out_tables(Bands& bands, int first, const Context& context) {
+  const int64_t threads = resident_threads(context) / kMaxAxes;
   const bool by_tap = bands.order == TableOrder::by_tap;
   int jobs = 0;
   for (Band& band : std::span(bands.of).subspan(first)) {
+    band.first_job = band.end_job = jobs;
+    if (band.sampler.kind != Kind::tabulated) continue;
     if (table_bytes(band, bands.method) > kMaxInt32)
       throw std::length_error("interp_ext: at most one axis can have over 2 GiB of taps on CUDA");
     band.firsts = reserve(bands, band.length * (by_tap ? sizeof(int32_t) : sizeof(int64_t)));
@@ -120,20 +136,20 @@ void lay_out_tables(Bands& bands, int first, int64_t threads) {
     band.target_stride = by_tap ? 1 : band.width;
     band.tap_stride = by_tap ? band.length : 1;
     band.lane_bits = ceil_log2(std::clamp<int64_t>(threads / band.length, 1, band.width));
-    band.first_job = jobs;
     // A warp has only one band.
     band.end_job = jobs += round_up(band.length << band.lane_bits, kWarp);
   }
 }
 
 std::optional<Bands> tabulate(const Problem& problem, const Dim* const (&dims)[kMaxAxes],
-                              Method method, const Context& context) {
-  Bands bands = describe_bands(problem, dims, method, TableOrder::by_tap);
+                              Method method, Sampling sampling, const Context& context) {
+  Bands bands = describe_bands(problem, dims, method, sampling, TableOrder::by_tap);
   for (const Band& band : bands.of) {
+    if (band.sampler.kind != Kind::tabulated) continue;
     if (!repays_table(problem, band, method) || source_length(band) > kMaxIndex)
       return std::nullopt;
   }
-  lay_out_tables(bands, 0, resident_threads(context) / kMaxAxes);
+  lay_out_tables(bands, 0, context);
   return bands;
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cuda/context.h"
+#include "cuda/tables/sampler.h"
 #include "cuda/walk.h"
 
 namespace interp_ext::cuda {
@@ -19,6 +20,7 @@ constexpr int kVoters = 32;
 // window is the outputs that read input `i`.
 struct Band {
   Axis axis;
+  Sampler sampler;  // Unless its kind is `tabulated`, the kernel computes the taps itself.
   bool adjoint;
   int64_t length;  // How many targets there are.
   int64_t width;   // No window is longer.
@@ -57,7 +59,12 @@ struct Bands {
   bool needs_survey() const;
 };
 
-int64_t source_length(const Band& band);
+INTERP_HOST_DEVICE int64_t source_length(const Band& band) {
+  return band.adjoint ? band.axis.out : band.axis.in;
+}
+
+// Whether a table needs the survey to find its windows' totals.
+bool sums_long_windows(const Axis& axis);
 
 double sources_per_target(const Band& band);
 
@@ -67,8 +74,9 @@ int64_t span_bound(const Band& band, int64_t targets);
 // The most neighbouring targets that cannot span more than `sources`. May be 0.
 int64_t targets_within(const Band& band, int64_t sources);
 
-// The size of a weight, and of a sum.
 constexpr int sum_size(Method method) { return method == Method::float64 ? 8 : 4; }
+
+constexpr int weight_size(Method method) { return method == Method::copy ? 0 : sum_size(method); }
 
 double table_bytes(const Band& band, Method method);
 
@@ -76,23 +84,28 @@ double table_bytes(const Band& band, Method method);
 // then be read only about once.
 bool repays_table(const Problem& problem, const Band& band, Method method);
 
+// Which bands get a sampler instead of a table, of those that can have one.
+enum class Sampling : uint8_t {
+  none,
+  plain,  // The antialiased ones only if they are too long to repay a table.
+  all,
+};
+
 // Reserves memory for totals and votes, but not yet for tables.
 Bands describe_bands(const Problem& problem, const Dim* const (&dims)[kMaxAxes], Method method,
-                     TableOrder order);
+                     Sampling sampling, TableOrder order);
 
-// Reserves tables for the bands from `first` on, each to be filled by about `threads` threads.
-void lay_out_tables(Bands& bands, int first, int64_t threads);
+// Reserves tables for the bands from `first` on that have no sampler.
+void lay_out_tables(Bands& bands, int first, const Context& context);
 
-// describe_bands and lay_out_tables, in by_tap order. Returns nothing if some table is too large.
+// describe_bands and lay_out_tables, in by_tap order. Returns nothing if some axis is too long.
 std::optional<Bands> tabulate(const Problem& problem, const Dim* const (&dims)[kMaxAxes],
-                              Method method, const Context& context);
+                              Method method, Sampling sampling, const Context& context);
 
-// About how many threads the device runs at once.
-inline int64_t resident_threads(const Context& context) {
-  return 768 * context.device.multiprocessors;
-}
+// How many launches `build_tables` makes.
+inline int table_launches(const Bands& bands) { return bands.needs_survey() + (bands.jobs() > 0); }
 
-inline const Work kSurveyWork{"survey"}, kTablesWork{"tables"};
+inline const Work kSurveyWork{"survey", {"of totals", "of votes"}}, kTablesWork{"tables"};
 
 // Gives `bands` their memory, and enqueues the kernels that fill it.
 void build_tables(Bands& bands, const Context& context);

@@ -82,38 +82,4 @@ __device__ __forceinline__ Span visit_taps(const Band& band, std::byte* memory, 
   });
 }
 
-// Does one of the `bands.jobs()` jobs that fill the tables in `memory`.
-__device__ __forceinline__ void fill_tables(const Bands& bands, std::byte* memory, int job) {
-  const Band& band = bands.of[(job >= bands.of[1].first_job) + (job >= bands.of[2].first_job)];
-  const int lanes = 1 << band.lane_bits;
-  const int target = (job - band.first_job) >> band.lane_bits;
-  const int lane = (job - band.first_job) & (lanes - 1);
-  if (target >= band.length) return;
-
-  const int bits = fraction_bits(band, memory);
-  const auto write = [&](int tap, auto weight) {
-    const int at = target * band.target_stride + tap * band.tap_stride;
-    if (bands.method == Method::float32) {
-      table_at<float>(memory, band.weights)[at] = float(weight);
-    } else if (bands.method == Method::float64) {
-      table_at<double>(memory, band.weights)[at] = weight;
-    } else if (bands.method == Method::fixed_point) {
-      table_at<int32_t>(memory, band.weights)[at] = quantize(weight, bits);
-    }
-  };
-  const Span window =
-      visit_taps(band, memory, target, lane, lanes,
-                 [&](Span window, int64_t j, auto w) { write(int(j - window.first), w); });
-#pragma unroll 1
-  for (int tap = int(window.size()) + lane; tap < band.width; tap += lanes) write(tap, 0.0f);
-
-  if (lane > 0) return;
-  table_at<int32_t>(memory, band.counts)[target] = int32_t(window.size());
-  if (bands.order == TableOrder::by_tap) {
-    table_at<int32_t>(memory, band.firsts)[target] = int32_t(window.first);
-  } else {
-    table_at<int64_t>(memory, band.firsts)[target] = window.first;
-  }
-}
-
 }  // namespace interp_ext::cuda
