@@ -72,6 +72,11 @@ void resize(const Problem& problem, const Threads& threads) {
   cache.run(problem, SumOrder::any, threads);
 }
 
+void forget_plans() {
+  thread_cache() = {};
+  forget_sweeps();
+}
+
 void fused(const FusedProblem& problem, const Threads& threads) {
   std::visit([&](const auto& call) { run_fused(call, threads); }, problem);
 }
@@ -79,7 +84,7 @@ void fused(const FusedProblem& problem, const Threads& threads) {
 }  // namespace
 
 INTERP_EXPORT const Engine* interp_ext_cpu_engine() {
-  static constexpr Engine kEngine{resize, [] { thread_cache() = {}; }, fused};
+  static constexpr Engine kEngine{resize, forget_plans, fused};
   return &kEngine;
 }
 

@@ -1,13 +1,14 @@
 """The public functions: their arguments in, a call of a fused op out."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from interp_ext import _arguments, functional
-from interp_ext._torch_private import allow_in_saved_programs
+from interp_ext import _arguments, _native, functional
+from interp_ext._torch_private import allow_in_saved_programs, is_jit_tracing
 from interp_ext.fused import _ops
 from interp_ext.fused._dispatch import call
 
@@ -248,7 +249,19 @@ def _resize(
         first_size = _lengths("first_size", first_size, axes)
     if crop is not None:
         crop = _arguments.lengths("crop", crop, least=0)
+    elif first_size is None and _trains_through_shrinking(input, size):
+        input = _native.resize(input, functional._SPATIAL_DIMS[axes], size, None, rules)
     return input, size, None, first_size, None, crop, *rules
+
+
+def _trains_through_shrinking(input: Tensor, size: list[Any]) -> bool:
+    """Whether storing the resized tensor takes less time and memory than the kernels' gradient."""
+    if not (input.requires_grad and torch.is_grad_enabled()) or input.element_size() < 4:
+        return False
+    # A graph must serve every size, so it can't make this choice.
+    if torch.compiler.is_compiling() or is_jit_tracing() or not _native.has_kernels(input):
+        return False
+    return bool(8 * math.prod(size) <= math.prod(input.shape[2:]))
 
 
 def _lengths(name: str, value: Any, axes: int) -> list[Any]:

@@ -103,8 +103,8 @@ class ArgmaxWorker {
 }  // namespace
 
 void run_fused(const ArgmaxProblem& problem, const Threads& threads) {
-  const Sweep sweep(problem.logits, Sweep::Kind::forward, threads);
-  with_sum_type(problem.logits, [&]<class Sum>(Sum) { sweep.run<ArgmaxWorker<Sum>>(problem); });
+  const auto sweep = Sweep::find(problem.logits, Sweep::Kind::forward, threads);
+  with_sum_type(problem.logits, [&]<class Sum>(Sum) { sweep->run<ArgmaxWorker<Sum>>(problem); });
 }
 
 }  // namespace interp_ext::cpu

@@ -19,6 +19,8 @@ void run_fused(const MaxGradientProblem& problem, const Threads& threads);
 void run_fused(const ThresholdProblem& problem, const Threads& threads);
 void run_fused(const SoftmaxProblem& problem, const Threads& threads);
 
+void forget_sweeps();  // Frees the calling thread's.
+
 // Calls body(Sum{}) with the type that the logits are summed in.
 template <class Body>
 void with_sum_type(const Logits& logits, Body body) {

@@ -53,10 +53,10 @@ struct MaxGradientWorker {
 }  // namespace
 
 void run_fused(const MaxGradientProblem& problem, const Threads& threads) {
-  const Sweep sweep(problem.logits, Sweep::Kind::scatter, threads);
-  sweep.clear(problem.gradient);
+  const auto sweep = Sweep::find(problem.logits, Sweep::Kind::scatter, threads);
+  sweep->clear(problem.gradient);
   with_sum_type(problem.logits,
-                [&]<class Sum>(Sum) { sweep.run<MaxGradientWorker<Sum>>(problem); });
+                [&]<class Sum>(Sum) { sweep->run<MaxGradientWorker<Sum>>(problem); });
 }
 
 }  // namespace interp_ext::cpu

@@ -288,15 +288,15 @@ void write_sums(const SoftmaxProblem& problem, const TileSums& sums, int64_t til
 
 void run_fused(const SoftmaxProblem& problem, const Threads& threads) {
   const bool with_gradient = problem.gradient.data;
-  const Sweep sweep(problem.logits,
-                    with_gradient ? Sweep::Kind::with_gradient : Sweep::Kind::forward, threads);
-  if (with_gradient) sweep.clear(problem.gradient);
+  const auto sweep = Sweep::find(
+      problem.logits, with_gradient ? Sweep::Kind::with_gradient : Sweep::Kind::forward, threads);
+  if (with_gradient) sweep->clear(problem.gradient);
   TileSums sums;
-  sums.totals.resize(sweep.tiles());
-  if (problem.prob_sums) sums.probabilities.resize(sweep.tiles() * problem.logits.classes);
+  sums.totals.resize(sweep->tiles());
+  if (problem.prob_sums) sums.probabilities.resize(sweep->tiles() * problem.logits.classes);
   with_sum_type(problem.logits, [&]<class Sum>(Sum) {
-    sweep.run<SoftmaxWorker<Sum>>(problem, sums);
-    write_sums<Sum>(problem, sums, sweep.tiles_per_image());
+    sweep->run<SoftmaxWorker<Sum>>(problem, sums);
+    write_sums<Sum>(problem, sums, sweep->tiles_per_image());
   });
 }
 

@@ -21,6 +21,7 @@ struct Runs {
 template <int kTaps, class T, class Sum, class Tap>
 bool sum_runs(const T* logits, std::span<const Tap> any_taps, const Runs runs, Sum* to) {
   constexpr int kLanes = Vec<Sum>::size();
+  constexpr int kManyVectors = 8;  // With many taps, this many vectors share the loop over them.
   Tap known_taps[std::max(kTaps, 1)];
   std::copy_n(any_taps.data(), kTaps, known_taps);
   const std::span<const Tap> taps = kTaps ? std::span<const Tap>(known_taps) : any_taps;
@@ -28,17 +29,35 @@ bool sum_runs(const T* logits, std::span<const Tap> any_taps, const Runs runs, S
   Vec<Sum> wild(0);
   for (int64_t i = 0; i < runs.count; ++i, to += runs.own_stride) {
     const T* from = logits + runs.logit_offset(i);
-    const auto sum_at = [&](int64_t x, auto... count) INTERP_LAMBDA {
-      const auto tap = [&](size_t k)
-                           INTERP_LAMBDA { return load<Sum>(from + taps[k].offset + x, count...); };
-      Vec<Sum> sum = Vec<Sum>(taps[0].weight) * tap(0);
-      for (size_t k = 1; k < taps.size(); ++k)
-        sum = at::vec::fmadd(Vec<Sum>(taps[k].weight), tap(k), sum);
-      sum.store(to + x);  // Lanes past a short run land in padding, or in a later run.
-      const Vec<Sum> scaled = sum * overflowing;
-      wild = wild | (scaled - scaled);  // NaN unless it is finite.
+    const auto sum_vectors = [&]<int kVectors>(int64_t x, auto... count) INTERP_LAMBDA {
+      const auto read = [&](const Tap& tap, int v) INTERP_LAMBDA {
+        return load<Sum>(from + tap.offset + x + v * kLanes, count...);
+      };
+      Vec<Sum> sums[kVectors];
+      for (int v = 0; v < kVectors; ++v) sums[v] = Vec<Sum>(taps[0].weight) * read(taps[0], v);
+      for (const Tap& tap : taps.subspan(1)) {
+        for (int v = 0; v < kVectors; ++v)
+          sums[v] = at::vec::fmadd(Vec<Sum>(tap.weight), read(tap, v), sums[v]);
+      }
+      for (int v = 0; v < kVectors; ++v) {
+        sums[v].store(to + x +
+                      v * kLanes);  // Lanes past a short run land in padding, or in a later run.
+        const Vec<Sum> scaled = sums[v] * overflowing;
+        wild = wild | (scaled - scaled);  // NaN unless it is finite.
+      }
     };
-    runs.length < kLanes ? sum_at(0, runs.length) : for_each_vector<kLanes>(0, runs.length, sum_at);
+    const auto sum_run = [&]<int kVectors>() INTERP_LAMBDA {
+      for_each_vector<kVectors * kLanes>(0, runs.length, [&](int64_t x) INTERP_LAMBDA {
+        sum_vectors.template operator()<kVectors>(x);
+      });
+    };
+    if (runs.length < kLanes) {
+      sum_vectors.template operator()<1>(0, runs.length);
+    } else if (kTaps == 0 && runs.length >= kManyVectors * kLanes) {
+      sum_run.template operator()<kManyVectors>();
+    } else {
+      sum_run.template operator()<1>();
+    }
   }
   Sum lanes[kLanes];
   wild.store(lanes);

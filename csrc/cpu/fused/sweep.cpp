@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "cpu/fused/fused.h"
 #include "cpu/simd/lanes.h"
 #include "cpu/steps/horizontal.h"
 
@@ -64,7 +65,41 @@ StepPointer make_row_filter(const Table& table, Scalar sum) {
   return step ? std::move(step) : make_horizontal_transpose(table, Sweep::kColumnSlot, sum);
 }
 
+// All that a sweep's tables and tiles depend on.
+auto planned_from(const Logits& logits) {
+  const auto axis = [&](int i) {
+    return std::tie(logits.axes[i].first, logits.axes[i].crop_start, logits.axes[i].last);
+  };
+  return std::tuple(logits.type, logits.batch, logits.classes, logits.strides.classes == 1, axis(0),
+                    axis(1), axis(2));
+}
+
+// The most recent first.
+thread_local std::array<std::shared_ptr<Sweep>, 4> kept_sweeps;
+// A sweep takes under 100 bytes for each input and output along an axis. Longer ones are not kept.
+constexpr int64_t kLongestKept = 1 << 16;
+
 }  // namespace
+
+std::shared_ptr<const Sweep> Sweep::find(const Logits& logits, Kind kind, const Threads& threads) {
+  const auto fits = [&](const std::shared_ptr<Sweep>& sweep) {
+    return sweep && sweep->kind_ == kind && sweep->threads_.count == threads.count &&
+           planned_from(sweep->logits) == planned_from(logits);
+  };
+  auto found = std::ranges::find_if(kept_sweeps, fits);
+  if (found == kept_sweeps.end()) {
+    auto sweep = std::make_shared<Sweep>(logits, kind, threads);
+    int64_t length = 0;
+    for (const FusedAxis& axis : logits.axes) length += axis.in() + axis.out();
+    if (length > kLongestKept) return sweep;
+    *--found = std::move(sweep);
+  }
+  std::rotate(kept_sweeps.begin(), found, found + 1);
+  kept_sweeps.front()->logits = logits;
+  return kept_sweeps.front();
+}
+
+void forget_sweeps() { kept_sweeps = {}; }
 
 Sweep::Sweep(const Logits& logits, Kind kind, const Threads& threads)
     : logits(logits),

@@ -60,11 +60,15 @@ class Sweep {
   enum class Kind { classes_apart, forward, with_gradient, scatter };
 
   Sweep(const Logits& logits, Kind kind, const Threads& threads);
+  Sweep(const Sweep&) = delete;
+
+  // The same, but the calling thread's last few are kept. It is valid until the next call.
+  static std::shared_ptr<const Sweep> find(const Logits& logits, Kind kind, const Threads& threads);
 
   // The steps filter along this slot, and the one before it counts their rows.
   static constexpr int kColumnSlot = kSlots - 1;
 
-  const Logits& logits;
+  Logits logits;
   // A staged row is a weighted sum of the logits' rows: over the depth, and over the height too if
   // that does not grow. Otherwise the height is left to the groups, after the width.
   Table depth, staging;
@@ -111,7 +115,7 @@ class Sweep {
   void share_tiles(c10::function_ref<void(int slot, const Tile&)> work) const;
 
   const Kind kind_;
-  const Threads& threads_;
+  const Threads threads_;
   const Scalar sum_;
   int worker_count_;
   std::vector<RowTap> row_taps_;

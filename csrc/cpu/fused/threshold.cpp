@@ -157,8 +157,8 @@ void run_fused(const ThresholdProblem& problem, const Threads& threads) {
   if (std::any_of(problem.boxes, problem.boxes + corners, [](double x) { return std::isnan(x); })) {
     throw std::invalid_argument("boxes must not hold NaN");
   }
-  const Sweep sweep(logits, Sweep::Kind::classes_apart, threads);
-  with_sum_type(logits, [&]<class Sum>(Sum) { sweep.run<ThresholdWorker<Sum>>(problem); });
+  const auto sweep = Sweep::find(logits, Sweep::Kind::classes_apart, threads);
+  with_sum_type(logits, [&]<class Sum>(Sum) { sweep->run<ThresholdWorker<Sum>>(problem); });
 }
 
 }  // namespace interp_ext::cpu

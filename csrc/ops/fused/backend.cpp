@@ -91,7 +91,11 @@ void argmax(const FusedCall& call, Device& device, Stack& results) {
                     " classes, but the input has ", call.classes());
   }
   const at::Tensor labels = device.allocate(call.pixel_sizes(), dtype);
-  if (device.has_work()) device.run(ArgmaxProblem{call.logits(), labels.data_ptr(), size, nullptr});
+  if (device.has_work() && call.classes() == 1) {
+    labels.zero_();
+  } else if (device.has_work()) {
+    device.run(ArgmaxProblem{call.logits(), labels.data_ptr(), size, nullptr});
+  }
   push(results, labels);
 }
 
