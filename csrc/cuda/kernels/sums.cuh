@@ -7,6 +7,8 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <bit>
+
 #include "cuda/tables/weights.cuh"
 
 namespace interp_ext::cuda {
@@ -108,7 +110,8 @@ struct RealSum {
     if constexpr (type == Scalar::float16) {
       return __half_as_ushort(__float2half_rn(sum));
     } else if constexpr (type == Scalar::bfloat16) {
-      return __bfloat16_as_ushort(__float2bfloat16_rn(sum));
+      // CUDA 12.0 has no __bfloat16_as_ushort for GPUs before sm_80.
+      return std::bit_cast<uint16_t>(__float2bfloat16_rn(sum));
     } else if constexpr (type == Scalar::uint8) {
       return Element(clamped(int(sum + byte_bias), 0, 255));
     } else {

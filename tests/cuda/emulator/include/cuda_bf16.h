@@ -8,7 +8,6 @@ struct __nv_bfloat162 {
   __nv_bfloat16 x, y;
 };
 
-inline uint16_t __bfloat16_as_ushort(__nv_bfloat16 value) { return value.x; }
 inline __nv_bfloat16 __float2bfloat16_rn(float value) { return value; }
 inline __nv_bfloat16 __double2bfloat16(double value) { return float(value); }
 inline __nv_bfloat162 __floats2bfloat162_rn(float x, float y) { return {x, y}; }
