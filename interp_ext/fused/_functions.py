@@ -91,13 +91,9 @@ def max(
     """
     resize = _resize(input, size, mode, align_corners, antialias, first_size, crop)
     values, indices = call(_ops.MAX, *resize)
-    if dtype != torch.int64:  # The op's are int64, as its backward takes them.
-        if dtype not in (torch.int32, torch.int16, torch.int8, torch.uint8):
-            raise TypeError(f"dtype must be int64, int32, int16, int8 or uint8, but got {dtype}")
-        if input.size(1) > (most := torch.iinfo(dtype).max + 1):
-            raise RuntimeError(
-                f"dtype {dtype} can label at most {most} classes, but the input has {input.size(1)}"
-            )
+    if dtype != torch.int64:
+        # The op's indices are int64, as its backward takes them. An empty argmax checks the dtype.
+        argmax(input.new_empty((0, input.size(1), 1)), 1, dtype=dtype)
         indices = indices.to(dtype)
     return torch.return_types.max((values, indices))
 

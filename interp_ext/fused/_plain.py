@@ -78,7 +78,10 @@ def _argmax(resize: Resize, dtype: torch.dtype) -> Tensor:
 
 @_defines(_ops.MAX)
 def _max(resize: Resize) -> tuple[Tensor, Tensor]:
-    values, indices = resize.apply().max(1)
+    # Not `max`, whose backward fails on a DTensor in torch 2.11.
+    logits = resize.apply()
+    indices = logits.argmax(1)
+    values = logits.where(_one_hot(indices, logits.size(1)), 0).sum(1)
     return values.to(resize.input.dtype).contiguous(), indices.contiguous()
 
 

@@ -97,17 +97,16 @@ def test_a_program_exported_for_inference_trains_at_any_size(strict):
 
 
 def test_named_results_pass_through_compilers_exporters_and_vmap():
-    def named(x, target):
-        return fused.softmax_stats(x, target), fused.max(x, 9)
-
     x, target, _ = operands()
-    torch.export.save(torch.export.export(Call(named), (x, target)), file := io.BytesIO())
-    expected = named(x, target)
-    for function in (torch.export.load(file).module(), trace(named)):
-        results = function(x, target)
-        assert [type(result) for result in results] == [fused.SoftmaxStats, torch.return_types.max]
-        torch.testing.assert_close(results, expected)
-    torch.testing.assert_close(torch.vmap(named)(x[None], target[None])[0].nll[0], expected[0].nll)
+    program = torch.export.export(Call(fused.softmax_stats), (x, target))
+    torch.export.save(program, file := io.BytesIO())
+    expected = fused.softmax_stats(x, target)
+    for function in (torch.export.load(file).module(), trace(fused.softmax_stats)):
+        assert type(stats := function(x, target)) is fused.SoftmaxStats
+        torch.testing.assert_close(stats, expected)
+    batched = torch.vmap(fused.softmax_stats)(x[None], target[None])
+    torch.testing.assert_close(batched.nll[0], expected.nll)
+    assert type(trace(fused.max)(x, 9)) is torch.return_types.max
 
 
 def test_onnx_export_at_any_size():

@@ -113,7 +113,7 @@ def check_fused_operators():
         x = x.detach().requires_grad_()
         stats, largest = fused.softmax_stats(x, target), fused.max(x, (9, 13), crop=(1, 1, 4, 6))
         mean = fused.cross_entropy(x, target, weight, label_smoothing=0.1)
-        loss = mean + stats.prob_sum.square().mean() + (stats.nll * largest.values).mean()
+        loss = mean + stats.prob_sum.square().sum() / 1e4 + (stats.nll * largest.values).sum() / 100
         with torch.inference_mode():
             labels = fused.argmax(x, 7)
         mask = fused.threshold(x, (9, 13), boxes=boxes)
