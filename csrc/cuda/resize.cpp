@@ -63,11 +63,12 @@ void run_in_one_pass(const Problem& problem, const Summation& summation, const C
   auto [sliding, staged] =
       route < Route::gathered ? plan_tiled(problem, summation, sampling, context) : Tiled();
   if (sliding) return run(*sliding, launch_sliding);
-  if (staged && (route == Route::staged || staged->longest_loop <= kShortLoop))
+  if (staged && (route == Route::staged || staged->longest_loop <= kShortLoop)) {
     return run(*staged, launch_staged);
+  }
   Gather gather = plan_gather(problem, summation, context);
-  staged && staged->cycles <= gather.cycles ? run(*staged, launch_staged)
-                                            : run(gather, launch_gather);
+  if (staged && staged->cycles <= gather.cycles) return run(*staged, launch_staged);
+  run(gather, launch_gather);
 }
 
 // Splits a problem into two that meet in a dense intermediate. The first resizes every axis but

@@ -71,6 +71,7 @@ CALLS = [
     # Coordinates in fixed point, and a window's total that a whole block adds up.
     Call((1, 2, 17000), (9000,), "cubic"),
     Call((1, 1, 17000), (3,), "linear_aa"),
+    Call((2, 3, 1, 7), (5, 9), "linear", torch.uint8),  # An axis that only repeats.
     # Several batches of rows for a tile of bytes.
     Call((1, 3, 150, 400), (20, 36), "cubic_aa", torch.uint8, "channels_last"),
     Call((1, 2, 70, 90), (9, 8), "lanczos"),

@@ -59,10 +59,6 @@ def plant_faults(skipped_barrier="", extra_shared_bytes=0, workspace_shift=0, lo
     )
 
 
-def constants():
-    return controls().constants()
-
-
 def tuned(**values):
     return controls().tuned(**values)
 

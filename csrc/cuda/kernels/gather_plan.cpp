@@ -23,6 +23,13 @@ bool is_box(const Problem& problem, const Axis& axis) {
   return kind == Kind::nearest || (kind == Kind::pool && !problem.adjoint);
 }
 
+bool sums_boxes(const Problem& problem, Method method, const Context& context) {
+  return (method == Method::float32 || method == Method::float64) &&
+         context.route != Route::tabulated && context.route != Route::untabulated &&
+         std::ranges::all_of(std::span(problem.axes, problem.axis_count),
+                             [&](const Axis& axis) { return is_box(problem, axis); });
+}
+
 // Makes one axis of two that are each summed whole and are contiguous, so that short rows do not
 // cut the innermost loop short.
 void join_whole_axes(Problem& problem) {
@@ -143,8 +150,7 @@ void share_out_taps(Gather& gather, const Problem& problem, const Context& conte
   }
 }
 
-// Lays out the tables. The axis whose table would be largest goes without, if it would not repay
-// it.
+// Lays out the tables, but leaves out the largest if it would not repay its memory.
 void provide_tables(Gather& gather, const Problem& problem, const Context& context) {
   Bands& bands = gather.bands;
   const int longest = std::ranges::max(
@@ -180,11 +186,10 @@ Gather plan_gather(Problem problem, const Summation& summation, const Context& c
   // Neighbouring threads should be neighbours in whichever side has more traffic.
   const Volumes volumes = volumes_of(problem);
   if (volumes.source > volumes.target) order_dims(problem, &Dim::source_stride);
-  const bool boxes = context.route != Route::untabulated && context.route != Route::tabulated &&
-                     summation.method != Method::copy &&
-                     std::ranges::all_of(std::span(problem.axes, problem.axis_count),
-                                         [&](const Axis& axis) { return is_box(problem, axis); });
+  const bool boxes = sums_boxes(problem, summation.method, context);
   if (boxes) join_whole_axes(problem);
+  // Teams and parts keep each sum short, so it needs no wider type. Weighted bytes do, to round
+  // right.
   const bool is_long = summation.method == Method::float64 && problem.type != Scalar::float64 &&
                        (problem.type != Scalar::uint8 || boxes);
 

@@ -55,8 +55,9 @@ class RowFilter {
           Values inner = {};
           filter_row(source + int64_t(i) * plan_.middle_stride, inner);
 #pragma unroll
-          for (int c = 0; c < kCount; ++c)
+          for (int c = 0; c < kCount; ++c) {
             results[i][c] = Sum::add(results[i][c], weight, inner[c]);
+          }
         }
       } while (source += plan_.outer_stride, ++z < plan_.width(kOuterBand));
     }
@@ -77,8 +78,9 @@ class RowFilter {
           Packet<Element, kCount> packet{};
           if (weight != 0) packet.load(address);
 #pragma unroll
-          for (int i = 0; i < kCount; ++i)
+          for (int i = 0; i < kCount; ++i) {
             sums[i] = Sum::add(sums[i], weight, Sum::widen(packet[i]));
+          }
         } else {
           sums[c] =
               Sum::add(sums[c], weight, Sum::widen(weight != 0 ? __ldg(address) : Element(0)));
@@ -178,7 +180,8 @@ __global__ void __launch_bounds__(kSlidingThreads,
 }
 
 const char* target_branch(Access access, bool strided) {
-  return access == Access::scattered && strided ? "strided" : kTargetBranches[int(access)];
+  return access == Access::scattered && strided ? "to scattered, strided"
+                                                : kTargetBranches[int(access)];
 }
 
 template <class Sum>
@@ -193,7 +196,7 @@ using Sums = Join<CopySums, FloatSums>;
 void launch_sliding(const Problem& problem, const Sliding& sliding, const Context& context) {
   Sums::choose(problem, sliding.bands.method, [&](auto sum) {
     using Sum = typename decltype(sum)::type;
-    auto kernel = sliding_kernel < Sum, Sum::kWeighs ? 2 : 1 > ;
+    auto kernel = sliding_kernel<Sum, 1 + Sum::kWeighs>;
     if constexpr (Sum::kWeighs) {
       if (sliding.taps == kMostSlidingTaps) kernel = sliding_kernel<Sum, kMostSlidingTaps>;
     }

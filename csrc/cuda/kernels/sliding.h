@@ -10,7 +10,7 @@ namespace interp_ext::cuda {
 constexpr int kSlidingThreads = 128;
 constexpr int kMostSlidingTaps = 4;
 
-constexpr int sliding_registers(int taps) { return taps == 1 ? 40 : taps == 2 ? 80 : 96; }
+constexpr int sliding_registers(int taps) { return taps == 1 ? 64 : taps == 2 ? 80 : 96; }
 
 // A thread's columns: 16 bytes' worth, unless their offsets and weights would take too many
 // registers. A packet of channels has only one set of those.

@@ -1,12 +1,10 @@
 #include <algorithm>
+#include <cmath>
 
 #include "cuda/kernels/sliding.h"
 
 namespace interp_ext::cuda {
 namespace {
-
-// Shared memory is divided among no more blocks, or narrow rows would get very short strips.
-constexpr int kMostSharingBlocks = 6;
 
 Access choose_sliding_access(const Problem& problem, const Sliding& plan) {
   const auto packet = [&](Access access) {
@@ -28,14 +26,47 @@ Access choose_sliding_access(const Problem& problem, const Sliding& plan) {
              : Access::scattered;
 }
 
+// The columns of a tile.
+struct Shape {
+  int64_t pixels, channels;
+};
+
+Shape choose_shape(const Sliding& plan, int count, int element_size, const Context& context) {
+  const int64_t length = plan.bands.of[kPixelBand].length;
+  const int64_t sector = std::max<int64_t>(kSectorBytes / element_size, count);
+  const int64_t columns = kSlidingThreads * count;
+  // Leaves room for neighbouring pixels, which read the same sources.
+  const int64_t most_channels = length > 1 ? kWarp * count : columns;
+  const int64_t channels = plan.channels <= most_channels
+                               ? plan.channels
+                               : even_piece(plan.channels, most_channels, sector);
+  // A narrow tile has fewer taps to compute, but needs rows for its other threads.
+  const int64_t narrow =
+      std::max(context.tuning.sliding_row_threads * count, columns / plan.rows.size);
+  const int64_t most_pixels = std::min(narrow, columns / channels);
+  if (length <= std::min(2 * most_pixels, columns / channels)) return {length, channels};
+  const int64_t unit = most_pixels >= sector ? sector : 1;
+  return {even_piece(length, most_pixels / unit * unit, unit), channels};
+}
+
 // A thread's start costs as much as several rows. So strips first grow until one wave of blocks
 // does the whole call, and from there on only so far as leaves several waves.
-int64_t choose_strip(double threads_of_one_row, int blocks, const Context& context) {
+int64_t choose_strip(const Sliding& plan, const Shape& shape, int64_t strips, int threads,
+                     const Context& context) {
   const Tuning& tuning = context.tuning;
-  const int64_t room = blocks * kSlidingThreads * context.device.multiprocessors;
-  const double one_wave = std::ceil(threads_of_one_row / std::min(room, resident_threads(context)));
-  const double strip = std::max<double>(one_wave / tuning.waves, tuning.sliding_short_strip);
-  return std::min<double>({strip, one_wave, double(tuning.sliding_long_strip)});
+  const int blocks = resident_blocks(context, threads, sliding_registers(plan.taps));
+  const double wave = std::clamp<int64_t>(resident_threads(context) / threads, 1,
+                                          blocks * context.device.multiprocessors);
+  const double across = double(ceil_div(plan.bands.of[kPixelBand].length, shape.pixels)) *
+                        ceil_div(plan.channels, shape.channels);
+  const double row_tiles = wave < across ? wave / across : std::floor(wave / across);
+  const double for_one_wave = std::ceil(plan.rows.size / (strips * row_tiles));
+  const int64_t room = shared_budget(context, ceil_div(wave, context.device.multiprocessors)) -
+                       table_bytes(plan, 0, shape.pixels);
+  const int64_t most = std::min({tuning.sliding_long_strip, ceil_div(plan.rows.size, strips),
+                                 room / table_bytes(plan, strips, 0)});
+  const double wanted = std::max<double>(for_one_wave / tuning.waves, tuning.sliding_short_strip);
+  return std::max<int64_t>(std::min<double>({wanted, for_one_wave, double(most)}), 1);
 }
 
 }  // namespace
@@ -52,23 +83,8 @@ std::optional<Sliding> plan_sliding(const Problem& problem, const Tiling& tiling
   const Band& band = plan.bands.of[kPixelBand];
   plan.to.access = choose_sliding_access(problem, plan);
   const int count = sliding_columns(plan.to.access, problem.element_size, plan.taps);
-  const int64_t sector = std::max<int64_t>(kSectorBytes / problem.element_size, count);
-
-  // A narrow tile has fewer taps to compute. Channels leave room for neighbouring pixels, which
-  // read the same sources.
-  const int64_t all_columns = kSlidingThreads * count,
-                narrow = context.tuning.sliding_row_threads * count;
-  const int64_t most_channels = band.length > 1 ? kWarp * count : all_columns;
-  const int64_t channels = plan.channels <= most_channels
-                               ? plan.channels
-                               : even_piece(plan.channels, most_channels, sector);
-  const int64_t wanted = std::max(narrow * channels, all_columns / plan.rows.size);
-  const int64_t most_pixels = std::min(wanted, all_columns) / channels;
-  int64_t pixels = band.length;
-  if (pixels > std::min(2 * most_pixels, all_columns / channels)) {
-    const int64_t unit = most_pixels >= sector ? sector : 1;
-    pixels = even_piece(band.length, most_pixels / unit * unit, unit);
-  }
+  const Shape shape = choose_shape(plan, count, problem.element_size, context);
+  const auto [pixels, channels] = shape;
   if (!plan_side(plan.to, pixels, channels, count) ||
       !plan_side(plan.from, span_bound(band, pixels), channels, count)) {
     return std::nullopt;
@@ -76,18 +92,9 @@ std::optional<Sliding> plan_sliding(const Problem& problem, const Tiling& tiling
 
   const int64_t row_threads = plan.to.threads.divisor;
   const int64_t strips = std::min(kSlidingThreads / row_threads, plan.rows.size);
-  const int blocks = resident_blocks(context, kSlidingThreads, sliding_registers(plan.taps));
-  const int64_t room =
-      shared_budget(context, std::min(blocks, kMostSharingBlocks)) - table_bytes(plan, 0, pixels);
-  const int64_t fitting = room / table_bytes(plan, strips, 0);
-  const double threads = double(plan.rows.size) * band.length * plan.channels / count;
-  plan.strip = std::max<int64_t>(
-      std::min({choose_strip(threads, blocks, context), fitting, ceil_div(plan.rows.size, strips)}),
-      1);
-  if (!cut_tiles(plan, strips * plan.strip, pixels, channels, round_up(strips * row_threads, kWarp),
-                 0)) {
-    return std::nullopt;
-  }
+  const int threads = round_up(strips * row_threads, kWarp);
+  plan.strip = choose_strip(plan, shape, strips, threads, context);
+  if (!cut_tiles(plan, strips * plan.strip, pixels, channels, threads, 0)) return std::nullopt;
   return plan;
 }
 

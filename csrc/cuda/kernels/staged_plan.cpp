@@ -35,9 +35,8 @@ class Planner {
         all_groups_(ceil_div(tiling.rows.size, kGroupRows)) {
     plan_.from.access = choose_access(problem, /*source=*/true, packet_);
     plan_.to.access = choose_access(problem, /*source=*/false, packet_);
-    // If neighbouring packets of targets read sources this far apart, their loads hit the same
-    // banks of shared memory. The target is then also too small a part of the traffic for packets
-    // to matter.
+    // If neighbouring packets read sources this far apart, they hit the same banks of shared
+    // memory. The target is then also too small a part of the traffic for packets to matter.
     if (plan_.to.access == Access::pixels && packet_ * sources_per_target(band()) >= 32) {
       plan_.to.access = Access::scattered;
     }
@@ -61,8 +60,9 @@ class Planner {
     }
     const int64_t groups = choose_groups(shape);
     const int threads = form_teams(groups, tiles_across(shape) * ceil_div(all_groups_, groups));
-    if (plan_.width(kOuterBand) > 1 && row_taps() > kMostMergedTaps << plan_.vertical_team_bits)
+    if (plan_.width(kOuterBand) > 1 && row_taps() > kMostMergedTaps << plan_.vertical_team_bits) {
       return std::nullopt;
+    }
     if (!cut_tiles(plan_, groups * kGroupRows, shape.pixels, shape.channels, threads,
                    staged_bytes(shape, groups))) {
       return std::nullopt;
@@ -114,8 +114,9 @@ class Planner {
         std::min({kMostPixels, context_.tuning.staged_most_targets / kGroupRows / channels,
                   targets_within(band(), budget_ / column_bytes_ / channels)});
     Shape shape = shape_within(most, channels);
-    while (shape.pixels > 0 && fitting_groups(shape) < 1)
+    while (shape.pixels > 0 && fitting_groups(shape) < 1) {
       shape = shape_within(shape.pixels * 7 / 8, channels);
+    }
     return shape;
   }
 
@@ -143,8 +144,7 @@ class Planner {
     return best;
   }
 
-  // Halves the tile while there are too few to go round, or while it has too few rows for its
-  // table.
+  // Halves the tile while there are too few tiles, or while it has too few rows for its table.
   void narrow(Shape& shape) const {
     while (true) {
       const bool starved =
@@ -255,8 +255,7 @@ std::optional<Staged> plan_staged(const Problem& problem, const Tiling& tiling,
     return std::nullopt;
   }
   Planner planner(problem, tiling, context);
-  // A long window may need the shared memory of several blocks, to fit or to
-  // keep tiles from overlapping much.
+  // A long window may need the shared memory of several blocks, to fit or to overlap less.
   std::optional<Staged> best;
   for (const int blocks : {resident_blocks(context, kStagedThreads, kStagedRegisters), 3, 1}) {
     const auto staged = planner.plan(blocks);

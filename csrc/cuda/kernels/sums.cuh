@@ -1,7 +1,6 @@
 // The ways of summing that kernels are instantiated for. Each has the type of a stored Element, the
 // type of a running sum (Value), and `widen` and `narrow` to convert between them. `takes` tells
-// whether it is the one for a problem, and kLastKind is the last kind of sampler that can come with
-// it.
+// whether it is the one for a problem. Its samplers are of no later kind than kLastKind.
 #pragma once
 
 #include <cuda_bf16.h>

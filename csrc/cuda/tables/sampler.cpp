@@ -64,8 +64,10 @@ Kind kind_of(const Axis& axis, Scalar type) {
     return Kind::tabulated;
   }
   if (axis.antialias) return axis.border == Border::drop ? Kind::stretched : Kind::tabulated;
-  if (regular_length(axis) == 0) return Kind::tabulated;
-  return axis.filter == Filter::linear ? Kind::linear : Kind::cubic;
+  if (axis.border != Border::clamp) return Kind::tabulated;
+  return axis.filter == Filter::linear  ? Kind::linear
+         : axis.filter == Filter::cubic ? Kind::cubic
+                                        : Kind::tabulated;
 }
 
 // Whether no float32 coordinate is rounded, as when the step is a power of two.
