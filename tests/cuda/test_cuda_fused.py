@@ -59,6 +59,64 @@ def test_several_tiles_with_any_constants(seed):
         checks.check_softmax_stats(case, DEVICE, squared=seed % 2 == 0)
 
 
+def any_resize(chance, lengths):
+    """The ops' arguments after `input`, with rules and scales that no public function passes."""
+
+    def size_and_scale(inputs):
+        size = [chance.choice([chance.randint(1, 40), n * chance.randint(1, 3)]) for n in inputs]
+        scale = [
+            out / n * 1.5 ** chance.uniform(-1, 1) for out, n in zip(size, inputs, strict=True)
+        ]
+        return size, chance.choice([None, scale])
+
+    first_size, first_scale = size_and_scale(lengths) if chance.random() < 0.3 else (None, None)
+    lengths, crop = first_size or lengths, None
+    if chance.random() < 0.3:
+        starts = [chance.randrange(n) for n in lengths]
+        lengths = [chance.randint(1, n - at) for n, at in zip(lengths, starts, strict=True)]
+        crop = starts + lengths
+    filters = [
+        "nearest_ceil",
+        "nearest_half_down",
+        "cubic",
+        "lanczos",
+        "pool",
+        "area",
+        "inter_area",
+    ]
+    filter = chance.choice(["linear", chance.choice(filters)])
+    coordinates = ["half_pixel", "asymmetric", "align_corners", "half_pixel_symmetric"]
+    return [
+        *size_and_scale(lengths),
+        *(first_size, first_scale, crop, filter),
+        "half_pixel" if filter in filters[-3:] else chance.choice(coordinates),
+        filter in ("linear", "cubic", "lanczos") and chance.random() < 0.2,
+        -0.75,
+        chance.choice(["clamp", "clamp", "drop"]),
+        chance.choice(["exact", "torch", "float32_product", "float32_step", "float32_quotient"]),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_rules_give_what_the_cpu_gives(seed):
+    chance = random.Random(seed)
+    lengths = [chance.randint(1, 30) for _ in range(chance.randint(1, 2))]
+    resize, ops = any_resize(chance, lengths), torch.ops.interp_ext
+    case = FusedCase((1, chance.choice([2, 5]), *lengths), tuple(resize[0]), seed=seed)
+
+    def results(device):
+        x, target = case.input(device), case.target(device)
+        return [
+            ops.resize_max(x, *resize)[0],
+            *ops.resize_cross_entropy(x, *resize, target, None, -100, "mean", 0.0, True),
+        ]
+
+    _native.use_instruction_set(_native.instruction_sets()[0])
+    expected = results("cpu")
+    for actual in on_each_instruction_set(DEVICE, lambda: results(DEVICE)).values():
+        torch.testing.assert_close(actual, expected, rtol=1e-5, atol=1e-4, check_device=False)
+
+
 def test_the_order_of_blocks_and_threads_changes_no_bit():
     """The emulator takes another order for each launch, and a GPU may."""
     case = FusedCase((1, 5, 7, 9), (21, 40))
@@ -78,3 +136,9 @@ def test_more_parts_than_one_stretch_of_a_sum():
     weight = torch.ones(2, device=DEVICE)
     loss = fused.cross_entropy(x, target, weight, reduction="sum")
     torch.testing.assert_close(loss.cpu(), 4100 * torch.tensor(2.0).log())
+
+
+@pytest.mark.parametrize("lengths", [(300_000,), (30_000, 1)], ids=str)
+def test_a_mean_over_a_long_window_does_not_drift(lengths):
+    x = torch.full((1, 1, *lengths), 0.1, device=DEVICE)
+    assert fused.max(x, 1, mode="area").values.item() == pytest.approx(0.1, rel=1e-5)

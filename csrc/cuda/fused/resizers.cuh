@@ -92,7 +92,8 @@ class TwoTaps {
 };
 
 // For any filter and ratio. The block filters source rows along the depth and the width into shared
-// memory, as many at a time as fit. Each thread then filters the height of its own pixels.
+// memory, as many at a time as fit. Each thread then filters the height of its own pixels. Long
+// windows are summed in stretches, because one long sum in float32 drifts.
 template <class Sum, int length>
 class AnyTaps {
  public:
@@ -121,10 +122,12 @@ class AnyTaps {
         const int output = tile_.rows.first + tile_.y() + i;
         const Range taps = overlap(height.windows[output], held);
         int offset = (taps.first - held.first) * pitch + Chunk::offset(tile_.x());
+        Chunk stretch{};
 #pragma unroll 1
         for (int row = taps.first; row < taps.end; ++row, offset += pitch) {
-          pixels[i].add(weight_of<Sum>(height, output, row), Chunk::shared(offset));
+          stretch.add(weight_of<Sum>(height, output, row), Chunk::shared(offset));
         }
+        pixels[i].add(1, stretch);
       }
     }
 #pragma unroll
@@ -134,6 +137,8 @@ class AnyTaps {
   }
 
  private:
+  static constexpr int kStretch = 128;  // Of a lane's taps along the width.
+
   template <class Element>
   __device__ __forceinline__ void filter_rows(Range held, Range classes, int pitch) const {
     const Sweep& sweep = tile_.sweep;
@@ -158,14 +163,20 @@ class AnyTaps {
           return load_chunk<Chunk, Element>(line + input * strides[kWidth], sweep.strides.classes,
                                             classes.size());
         };
-        // Two taps at a time, so that more loads are in flight.
 #pragma unroll 1
-        for (int left = window.first + lane; left < window.end; left += 2 * lanes) {
-          const int right = min(left + lanes, window.end - 1);
-          const Chunk lefts = load(left), rights = load(right);
-          const Sum right_weight = outer * weight_of<Sum>(width, column, right);
-          sum.add(outer * weight_of<Sum>(width, column, left), lefts);
-          sum.add(right == left + lanes ? right_weight : 0, rights);
+        for (int left = window.first + lane; left < window.end;) {
+          const int end = min(left + kStretch * lanes, window.end);
+          Chunk stretch{};
+          // Two taps at a time, so that more loads are in flight.
+#pragma unroll 1
+          for (; left < end; left += 2 * lanes) {
+            const int right = min(left + lanes, end - 1);
+            const Chunk lefts = load(left), rights = load(right);
+            const Sum right_weight = weight_of<Sum>(width, column, right);
+            stretch.add(weight_of<Sum>(width, column, left), lefts);
+            stretch.add(right == left + lanes ? right_weight : 0, rights);
+          }
+          sum.add(outer, stretch);
         }
       }
       sum.add_up_lanes(lanes);
