@@ -39,7 +39,8 @@ UNDER_SANITIZERS = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) 
   ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
 SANITIZED := build/sanitize/lib
 SANITIZED_TESTS := $(addprefix api/test_,autograd bad_input dtypes inter_area layout operator resize) \
-  $(addprefix kernels/test_,batches engine_paths few_lines large_random non_finite properties threads values)
+  $(addprefix kernels/test_,batches engine_paths few_lines large_random non_finite properties threads values) \
+  $(addprefix fused/test_fused_,bad_input bits extremes paths values)
 
 .PHONY: test bench bench-fused sanitize lint build clean always
 .DELETE_ON_ERROR:
