@@ -75,9 +75,7 @@ def test_a_lone_logit_wins_wherever_it_is(value):
         FusedCase((1, 1500, 2, 40), (3, 150)),
         FusedCase((1, 1500, 2, 2), (3, 200), layout="channels_last"),  # Every tile shares a logit.
         FusedCase((1, 20, 3, 40), (400, 45), "cubic"),
-        FusedCase(
-            (1, 2, 33_000), (40_000,), dtype=torch.float64
-        ),  # Too long for its plan to be kept.
+        FusedCase((1, 2, 70_000), (9,), dtype=torch.float16),  # Too long for its plan to be kept.
         FusedCase((1, 3, 40, 300), (4, 30), "linear_aa", torch.bfloat16),
     ],
     ids=str,
