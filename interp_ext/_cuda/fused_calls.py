@@ -73,10 +73,10 @@ _HALVES = (torch.float16, torch.bfloat16)
 _TWO_TAPS = ((11, (5, 9), (20, 36)), (3, (5, 9), (10, 36)))
 _ANY_TAPS = (9, (5, 12), (10, 6))
 _VOLUMES = ((5, (2, 3, 3), (4, 6, 6)), (2, (2, 3, 3), (4, 3, 12)))
-# Each is (lengths, size).
+# Each is (lengths, size). One axis grows, or the functions would resize first, to train faster.
 _LONG_WINDOWS = (
-    ((3, 96), (6, 3)),  # Lanes share a window.
-    ((512, 1), (1, 2)),  # Shared memory holds only some of its rows.
+    ((2, 96), (16, 3)),  # Lanes share a window.
+    ((32, 2), (2, 128)),  # Shared memory holds only some of its rows.
 )
 
 FUSED_CALLS = [

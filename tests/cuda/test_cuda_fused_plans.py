@@ -20,7 +20,9 @@ MOST_LAUNCHES = {"argmax": 2, "threshold": 3, "cross_entropy": 4, "softmax_stats
 
 def plans_of(shape):
     """{function: its launches, with those of its gradient}. Nothing runs."""
-    x, size, options = torch.zeros(()).expand(shape.input), shape.size, shape.fused_options
+    # With 32 bits, the functions would resize first to train through strong shrinking.
+    x = torch.zeros((), dtype=torch.bfloat16).expand(shape.input)
+    size, options = shape.size, shape.fused_options
     boxes = torch.zeros(*shape.input[:2], 4) if shape.boxes else None
     target = torch.empty(len(x), *size, dtype=torch.uint8)
 

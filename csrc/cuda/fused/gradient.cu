@@ -60,8 +60,8 @@ __device__ __forceinline__ void load_pixels(const Softmax& softmax, const Tile& 
   const auto load = [&](const void* array, Sum absent, Sum(&values)[kPixels]) {
 #pragma unroll
     for (Sum& value : values) value = absent;
-    if (array)
-      tile.for_each_pixel([&](int i, int64_t at) { values[i] = load_sum<Sum>(array, at); });
+    if (!array) return;
+    tile.for_each_pixel([&](int i, int64_t at) { values[i] = load_sum<Sum>(array, at); });
   };
   Sum factors[kPixels], dots[kPixels], peaks[kPixels], scales[kPixels];
   load(softmax.loss_factors, 1, factors);

@@ -41,10 +41,9 @@ struct TapTable {
   int in, out;
   Range* windows;  // [out]
   Range* readers;  // [in]: the outputs whose windows hold each input. Only for a gradient.
-  // Sum [out][slots]. Input j has slot j % slots, so the gradient needs no table of its own. This
-  // is a power of two, and no window is longer.
+  // Sum [out][slots]. Input j has slot j % slots, so the gradient needs no table of its own.
   void* weights;
-  int slots;
+  int slots;    // A power of two. No window is longer.
   Pair* pairs;  // [out]: the same taps, each in one load. Only for TwoTaps.
 };
 

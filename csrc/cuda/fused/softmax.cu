@@ -2,38 +2,10 @@
 #include <limits>
 
 #include "cuda/fused/softmax.cuh"
+#include "cuda/fused/sums.cuh"
 
 namespace interp_ext::cuda::fused {
 namespace {
-
-// What is added up over all pixels for a total: the loss, the target's weight, and 1.
-constexpr int kLoss = 0, kWeight = 1, kCount = 2, kTotals = 3;
-constexpr int kWarps = kThreads / kWarp;
-
-// The sum over the block's threads, in a fixed order. The whole block must call it, and pass a
-// barrier before it calls it again. It needs kWarps chunks of shared memory, from `bytes` on.
-template <class Chunk>
-__device__ __forceinline__ Chunk add_up_block(Chunk own, int bytes) {
-  own.add_up_lanes(kWarp);
-  Chunk* warps = shared_at<Chunk>(bytes);
-  if (threadIdx.x % kWarp == 0) warps[threadIdx.x / kWarp] = own;
-  __syncthreads();
-  Chunk sum{};
-#pragma unroll
-  for (int warp = 0; warp < kWarps; ++warp) sum.add(1, warps[warp]);
-  return sum;
-}
-
-// Stores the first `count` numbers of a chunk, `stride` apart.
-template <class Chunk>
-__device__ __forceinline__ void store_once(const Chunk& chunk, int count, void* array,
-                                           int64_t offset, int64_t stride) {
-  if (threadIdx.x > 0) return;
-#pragma unroll
-  for (int k = 0; k < Chunk::kLength; ++k) {
-    if (k < count) static_cast<typename Chunk::Sum*>(array)[offset + k * stride] = chunk.of[k];
-  }
-}
 
 struct Forward {
   Sweep sweep;
@@ -145,9 +117,10 @@ __global__ void __launch_bounds__(kThreads, Resizer::kLeastBlocks)
 #pragma unroll
       for (const Sum weight : weights.of) total_weight += weight;
     }
-    if (softmax.dots)
+    if (softmax.dots) {
       factors = load_by_class<Chunk>(softmax.prob_sum_factors, int64_t(tile.image) * sweep.classes,
                                      classes);
+    }
     resizer.resize(classes, [&](int i, Chunk logits) {
       if (plan.labels) winners[i].update(logits, classes);
       if (softmax.smooths) {
@@ -193,58 +166,6 @@ __global__ void __launch_bounds__(kThreads, Resizer::kLeastBlocks)
                plan.tiles.blocks);
   }
   if (plan.prob_parts) add_up_probabilities(plan, tile, resizer, running, targets);
-}
-
-constexpr int kRowsPerBlock = 4;
-
-// Adds up each of `rows` rows of `length` parts.
-struct Sums {
-  const void* parts;
-  int64_t rows, length;
-  void* sums;
-  void* total_factor;  // If this is given, the rows are the kTotals, and `sums` is the total.
-  bool mean;
-};
-
-template <class Sum>
-__global__ void __launch_bounds__(kThreads) sums_kernel(const __grid_constant__ Sums plan) {
-  using Rows = Chunk<Sum, kRowsPerBlock>;
-  // Parts are added up in stretches, because a long sum in float32 drifts.
-  constexpr int kStretch = 32 * kThreads;
-  const int64_t first_row = int64_t(blockIdx.x) * Rows::kLength;
-  const int rows = int(clamped<int64_t>(plan.rows - first_row, 0, Rows::kLength));
-  Rows sums{};
-#pragma unroll 1
-  for (int64_t first = 0; first < plan.length; first += kStretch) {
-    const Sum* parts = static_cast<const Sum*>(plan.parts) + first_row * plan.length + first;
-    const int length = int(clamped<int64_t>(plan.length - first, 0, kStretch));
-    Rows stretch{};
-#pragma unroll 4
-    for (int i = threadIdx.x; i < length; i += kThreads) {
-#pragma unroll
-      for (int k = 0; k < Rows::kLength; ++k) {
-        stretch.of[k] += __ldg(parts + min(k, rows - 1) * plan.length + i);
-      }
-    }
-    sums.add(1, stretch);
-  }
-  sums = add_up_block(sums, 0);
-  if (!plan.total_factor) return store_once(sums, rows, plan.sums, first_row, 1);
-  if (threadIdx.x > 0) return;
-  const Sum divisor = plan.mean ? sums.of[kWeight] : 1;
-  *static_cast<Sum*>(plan.sums) = sums.of[kLoss] / divisor;
-  *static_cast<Sum*>(plan.total_factor) = plan.mean && sums.of[kCount] == 0 ? 0 : 1 / divisor;
-}
-
-void launch_sums(const Sums& plan, const Sweep& sweep, const Context& context) {
-  const bool is_double = sweep.type == Scalar::float64;
-  launch(is_double ? sums_kernel<double> : sums_kernel<float>, plan,
-         ceil_div(plan.rows, kRowsPerBlock), kThreads, kWarps * kRowsPerBlock * sweep.sum_size(),
-         context, [&] {
-           return Work{is_double ? "fused sums<float64>" : "fused sums<float32>",
-                       {plan.total_factor ? "to a total" : "to prob_sums"},
-                       ceil_div(plan.length, 4 * kThreads)};
-         });
 }
 
 }  // namespace
