@@ -39,8 +39,8 @@ class _Router:
     def run_on_other_device(self, *args: Any) -> Any:
         # Compiled code relies on the meta kernel's strides.
         outputs = self.meta_kernel.call_boxed(_META_KEYS, *args)
-        if self.op is _ops.THRESHOLD and args[-1] is not None and args[-1].isnan().any():
-            raise ValueError("boxes must not hold NaN")
+        if self.op is _ops.THRESHOLD:
+            _refuse_nan(args[-1])
         results = self.definition(*args)
         if isinstance(outputs, Tensor):
             return outputs.copy_(results)
@@ -57,6 +57,12 @@ class _Router:
             if input.requires_grad:
                 return self.function(input, args[1:]) if self.function else self.run_plain(*args)
         return _ops.call_below_autograd(self.op, *args)
+
+
+def _refuse_nan(boxes: Tensor | None) -> None:
+    """Only kernels check this for themselves. A fake tensor has no values to check."""
+    if type(boxes) is Tensor and boxes.isnan().any():
+        raise ValueError("boxes must not hold NaN")
 
 
 def _is_special(tensor: Tensor) -> bool:
@@ -83,4 +89,7 @@ def call(op: Any, *args: Any) -> Any:
     # Tracers, overrides and transforms must see the op.
     if has_torch_function(args) or may_be_transformed():
         return op(*args)
-    return _ROUTERS[op].run_with_autograd(*args)
+    results = _ROUTERS[op].run_with_autograd(*args)
+    if op is _ops.THRESHOLD and args[-1] is not None and not _native.has_kernels(args[0]):
+        _refuse_nan(args[-1])
+    return results

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from interp_ext import _arguments, _native, functional
+from interp_ext._call import Call
 from interp_ext._torch_private import allow_in_saved_programs, is_jit_tracing
 from interp_ext.fused import _ops
 from interp_ext.fused._dispatch import call
@@ -63,7 +64,8 @@ def argmax(
     """
     if not isinstance(dtype, torch.dtype):
         raise TypeError(f"dtype must be a torch.dtype, but got {dtype!r}")
-    resize = _resize(input, size, mode, align_corners, antialias, first_size, crop)
+    options = mode, align_corners, antialias, first_size, crop
+    resize = _resize(input, size, *options, has_gradient=False)
     labels: Tensor = call(_ops.ARGMAX, *resize, dtype)
     return labels
 
@@ -124,7 +126,8 @@ def threshold(
         tensor([[[[False,  True,  True, False],
                   [False, False, False, False]]]])
     """
-    resize = _resize(input, size, mode, align_corners, antialias, first_size, crop)
+    options = mode, align_corners, antialias, first_size, crop
+    resize = _resize(input, size, *options, has_gradient=False)
     if boxes is not None:
         _arguments.rank_of("boxes", boxes)
     mask: Tensor = call(_ops.THRESHOLD, *resize, _arguments.real("value", value), "gt", boxes)
@@ -228,6 +231,7 @@ def _resize(
     antialias: bool,
     first_size: Any = None,
     crop: Any = None,
+    has_gradient: bool = True,
 ) -> tuple[Any, ...]:
     """The arguments that every fused op starts with."""
     axes = _arguments.rank_of("input", input) - 2
@@ -245,8 +249,8 @@ def _resize(
         first_size = _lengths("first_size", first_size, axes)
     if crop is not None:
         crop = _arguments.lengths("crop", crop, least=0)
-    elif first_size is None and _trains_through_shrinking(input, size):
-        input = _native.resize(input, functional._SPATIAL_DIMS[axes], size, None, rules)
+    elif has_gradient and first_size is None and _trains_through_shrinking(input, size):
+        input = Call(functional._SPATIAL_DIMS[axes], size, None, rules).run(input)
     return input, size, None, first_size, None, crop, *rules
 
 

@@ -143,6 +143,12 @@ def test_labels_and_masks_have_no_history():
     assert not any(r.requires_grad for r in [*results, fused.threshold(x, 5, boxes=boxes)])
 
 
+@pytest.mark.parametrize("function", [fused.argmax, fused.threshold])
+def test_labels_and_masks_never_resize_first(function):
+    x, _ = operands()
+    assert "interp_ext::resize" not in ops_run_by(function, x, 1)
+
+
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_opcheck(dtype, layout, device):

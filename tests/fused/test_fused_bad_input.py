@@ -234,6 +234,9 @@ def test_a_box_that_holds_nan(edge):
     boxes = logits(2, 3, 4)
     boxes[1, 2, edge] = math.nan
     raises_on_each_backend(ValueError, "NaN", fused.threshold, logits(), 9, boxes=boxes)
+    lacking = mock.patch.object(_native, "has_kernels", return_value=False)
+    with lacking, pytest.raises(ValueError, match="NaN"):
+        fused.threshold(logits(), 9, boxes=boxes)
 
 
 def error_on_the_gpu(function, *args, **kwargs):

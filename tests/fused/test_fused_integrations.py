@@ -215,6 +215,11 @@ def test_a_subclass_of_ordinary_data_keeps_its_type_and_the_kernels():
     assert_is_fused(everything, *tagged)
 
 
+def test_a_subclass_keeps_its_type_when_training_shrinks_it():
+    x = operands()[0].as_subclass(Tagged).requires_grad_()
+    assert {type(result) for result in fused.max(x, 2)} == {Tagged}
+
+
 class Boxed(torch.Tensor):
     """Holds its data elsewhere, and knows no op but torch's and `resize`."""
 
