@@ -93,6 +93,6 @@ def test_on_request_every_way_in_gets_the_plain_definition():
 
 
 def test_an_axis_too_long_for_a_table_is_refused():
-    x = torch.zeros(1, 1, 1, device="cuda").expand(1, 1, 2**30)
+    x = torch.zeros(1, 1, 1, device="cuda").expand(1, 2, 2**30)
     with pytest.raises((RuntimeError, ValueError), match=r"fewer than 2\^30 pixels"):
         fused.argmax(x, 4)
