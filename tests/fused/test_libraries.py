@@ -1,7 +1,6 @@
 """transformers' own code, unedited and with random weights, against the fused operators."""
 
 import copy
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,6 +11,8 @@ from support.tensors import random_values
 from interp_ext import fused, patch
 
 transformers = pytest.importorskip("transformers")
+
+Output = pytest.importorskip("transformers.modeling_outputs").SemanticSegmenterOutput
 
 CLASSES = 19
 
@@ -80,7 +81,7 @@ def predictions(segformer, device):
     processor, sizes = transformers.SegformerImageProcessor(), [(50, 37), (24, 91)]
 
     def post_process(logits):
-        return processor.post_process_semantic_segmentation(SimpleNamespace(logits=logits), sizes)
+        return processor.post_process_semantic_segmentation(Output(logits=logits), sizes)
 
     expected = post_process(logits)
     assert all(labels.unique().numel() > 3 for labels in expected)

@@ -327,6 +327,11 @@ def test_calls_that_go_to_torch_are_left_alone():
     check(lambda x, t: up(x).argmax(1), [])
 
 
+def test_a_frozen_graph_is_rewritten():
+    with torch._inductor.config.patch(freezing=True), torch.no_grad():
+        check(lambda x, t: up(x).argmax(1), ["resize_argmax"])
+
+
 def test_inductors_settings_are_obeyed():
     with torch._inductor.config.patch(pattern_matcher=False):
         check(lambda x, t: up(x).argmax(1), ["resize"])

@@ -148,14 +148,16 @@ def test_the_kernel_runs_where_it_takes_no_more_memory():
     check(lambda x: F.conv2d(skip, weight) + enlarge(x), kernels=1, large_tensors=2)
 
 
-def test_arithmetic_reads_its_input_before_a_later_write():
+def test_arithmetic_works_before_a_write_to_its_input_and_in_a_branch():
     def model(x):
         y = enlarge(x)
         x.neg_()
-        return y.sum(1)
+        branches = (lambda x: enlarge(x).sum(1)), (lambda x: enlarge(x, "nearest").sum(1))
+        return y.mean(1), torch.cond(x.sum() < 0, *branches, (x,))
 
     x = random_tensor((2, 32, 5, 7))
-    torch.testing.assert_close(torch.compile(model, fullgraph=True)(x.clone()), model(x))
+    with torch.no_grad():
+        torch.testing.assert_close(torch.compile(model, fullgraph=True)(x.clone()), model(x))
 
 
 def test_the_large_gradient_is_not_stored_either():

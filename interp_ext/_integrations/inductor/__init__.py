@@ -10,7 +10,12 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch._inductor import ir
-from torch._inductor.lowering import add_needs_realized_inputs, fallback_handler, register_lowering
+from torch._inductor.lowering import (
+    add_needs_realized_inputs,
+    fallback_handler,
+    register_lowering,
+    to_dtype,
+)
 from torch._inductor.virtualized import V
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
@@ -19,6 +24,7 @@ from interp_ext._integrations import schema
 from interp_ext._integrations.inductor import arithmetic, into, memory, taps
 from interp_ext._integrations.schema import RESIZE, Arguments
 from interp_ext._losses import losing_on_error
+from interp_ext.fused import _ops
 from interp_ext.fused._plain import DEFINITIONS
 
 # Generated CPU code keeps up with the kernels only where it can vectorise across channels.
@@ -101,7 +107,16 @@ def _meets_the_callers_layout(node: Node, elements: int) -> bool:
     return any(memory.elements_of(x) == elements for x in tensors)
 
 
+def _lower_argmax(*args: Any) -> Any:
+    # An AOTInductor package of torch 2.11 hands an op the wrong dtype. 2.16 is known not to.
+    if V.graph.aot_mode and torch.__version__ < "2.16":
+        *resize, dtype = args
+        return to_dtype(fallback_handler(_ops.MAX)(*resize)[1], dtype)
+    return fallback_handler(_ops.ARGMAX)(*args)
+
+
 add_needs_realized_inputs([RESIZE, *DEFINITIONS])
 register_lowering(RESIZE, type_promotion_kind=None)(_lower)
-for _op in DEFINITIONS:
+register_lowering(_ops.ARGMAX, type_promotion_kind=None)(_lower_argmax)
+for _op in DEFINITIONS.keys() - {_ops.ARGMAX}:
     register_lowering(_op, type_promotion_kind=None)(fallback_handler(_op))

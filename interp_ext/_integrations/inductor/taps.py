@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import sympy
 import torch
 from torch._inductor import ir
-from torch._inductor.lowering import fallback_handler, iota, lowerings, select, unsqueeze
+from torch._inductor.lowering import fallback_handler, iota, select, unsqueeze
 from torch._inductor.virtualized import V, ops
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._sympy.functions import CeilDiv, Max
@@ -62,7 +62,7 @@ def can_tabulate(call: Arguments, output: torch.Tensor) -> bool:
     for dim in schema.split_axes(call, input.dim()):
         lengths = small.size(dim), large.size(dim)
         inputs, outputs = map(estimate, lengths)
-        if not (inputs and outputs and (_are_fixed(*lengths) or _has_formula(call))):
+        if not (inputs and outputs and (_has_constant_taps(*lengths) or _has_formula(call))):
             return False
         window = inputs // outputs + (2 if inputs % outputs else 0)
         widths.append(window if call["filter"] == "pool" else _width(call))
@@ -72,8 +72,10 @@ def can_tabulate(call: Arguments, output: torch.Tensor) -> bool:
     return math.prod(widths) <= _MOST_TAPS and has_room
 
 
-def _are_fixed(*lengths: Any) -> bool:
-    return all(isinstance(length, (int, sympy.Integer)) for length in lengths)
+def _has_constant_taps(*lengths: Any) -> bool:
+    # On torch 2.11 a subgraph, such as a branch of `cond`, can't hold the constants.
+    is_subgraph = hasattr(V.graph, "parent")
+    return not is_subgraph and all(isinstance(n, (int, sympy.Integer)) for n in lengths)
 
 
 def _has_formula(call: Arguments) -> bool:
@@ -101,7 +103,7 @@ def weight_dtype(dtype: torch.dtype) -> torch.dtype:
 
 def forward(axis: Arguments, length: Any, source: Any) -> Taps:
     """`axis` comes from `split_axes`."""
-    if _are_fixed(length, *axis["size"]):
+    if _has_constant_taps(length, *axis["size"]):
         with _disable_current_modes():
             tables = _read(axis, int(length), weight_dtype(source.get_dtype()))
             return Taps(*(V.graph.add_tensor_constant(x.to(source.get_device())) for x in tables))
@@ -194,7 +196,8 @@ def transposed(axis: Arguments, length: Any, source: Any) -> Taps:
         return Taps(indices, None)
     taps = forward(axis, inputs, source)
     lasts = select(taps.indices, 0, taps.width - 1)
-    firsts = lowerings[torch.ops.aten.searchsorted.Tensor](lasts, _ramp(inputs, source))
+    search = fallback_handler(torch.ops.aten.searchsorted.Tensor, add_to_fallback_set=False)
+    firsts = search(lasts, _ramp(inputs, source))
 
     def tap(m: Any, j: Any) -> tuple[Any, Any]:
         wanted = firsts.make_loader()([j]) + ops.index_expr(m, torch.int64)
@@ -222,7 +225,7 @@ def _repeats(axis: Arguments, length: Any) -> int | None:
 
 def _most_readers(axis: Arguments, inputs: Any, real: torch.dtype) -> Any:
     (outputs,) = axis["size"]
-    if _are_fixed(inputs, outputs):
+    if _has_constant_taps(inputs, outputs):
         with _disable_current_modes():
             indices, _ = _read(axis, int(inputs), real)
             j = torch.arange(int(inputs), device="cpu")

@@ -69,15 +69,26 @@ def _rewrite(chain: Chain, found: list[readers.Reader]) -> None:
             user.replace_input_with(old, new)
 
 
+def _restore_examples(original: GraphModule, copy: GraphModule) -> None:
+    """With `freezing`, older torches go on with a copy of the graph that has no example values."""
+    olds, news = original.graph.nodes, copy.graph.nodes
+    if copy is original or [x.target for x in olds] != [x.target for x in news]:
+        return
+    if any(map(chains.start_at, olds)):
+        for old, new in zip(olds, news, strict=True):
+            new.meta = old.meta | new.meta
+
+
 _run_passes = compile_fx.pre_grad_passes  # type: ignore[attr-defined]
 
 
 # The public hook, `pre_grad_custom_pass`, is the user's, and is in the cache key of every graph.
 @functools.wraps(_run_passes)
-def _run_passes_and_ours(*args: Any, **kwargs: Any) -> GraphModule:
-    model = _run_passes(*args, **kwargs)
+def _run_passes_and_ours(gm: GraphModule, *args: Any, **kwargs: Any) -> GraphModule:
+    model = _run_passes(gm, *args, **kwargs)
     with losing_on_error("graph rewrites"):
         if config.pattern_matcher:
+            _restore_examples(gm, model)
             fuse_readers(model)
     return model
 

@@ -100,7 +100,16 @@ class Chain:
 
 def start_at(node: Node) -> Chain | None:
     resize = _as_resize(node)
-    return resize and Chain((node,), resize)
+    return Chain((node,), resize) if resize and not _is_overwritten(resize.input) else None
+
+
+def _is_overwritten(input: Node) -> bool:
+    """Whether the graph writes to the caller's tensor, which a fused op's backward would read."""
+    tensor = example(input)
+    if not (tensor.requires_grad and not tensor.is_inference() and tensor._version):
+        return False
+    given = map(example, filter(is_plain_tensor, input.graph.find_nodes(op="placeholder")))
+    return any(x.layout == torch.strided and torch._C._is_alias_of(x, tensor) for x in given)
 
 
 def extend(chain: Chain, node: Node) -> Chain | None:
