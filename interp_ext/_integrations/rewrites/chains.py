@@ -109,7 +109,8 @@ def _is_overwritten(input: Node) -> bool:
     if not (tensor.requires_grad and not tensor.is_inference() and tensor._version):
         return False
     given = map(example, filter(is_plain_tensor, input.graph.find_nodes(op="placeholder")))
-    return any(x.layout == torch.strided and torch._C._is_alias_of(x, tensor) for x in given)
+    storages = [x.untyped_storage() for x in given if x.layout == torch.strided]
+    return any(storage is tensor.untyped_storage() for storage in storages)
 
 
 def extend(chain: Chain, node: Node) -> Chain | None:
