@@ -49,7 +49,8 @@ def test_a_faulty_variant_is_named(dtype, monkeypatch):
     launch = Launch("kernel", 1, 32, 0, 1, ["kernel from packets"])
     controls = mock.Mock(launches_of=lambda function: (function(), [launch])[1])
     trials = variant_check.solve_on_cpu()
-    trials[1].expected[-1][0, 1, 2, 3] += 1 if dtype == torch.uint8 else 0.1
+    *_, last_result = trials[1].expected.values()
+    last_result[0, 1, 2, 3] += 1 if dtype == torch.uint8 else 0.1
     (fault,) = variant_check.repeat_on(torch.device("cpu"), trials, controls).faults
     wrong = "gradient" if dtype.is_floating_point else "output"
     assert fault.startswith(f"WRONG {wrong}: {call}") and fault.endswith("kernel from packets")
