@@ -45,10 +45,10 @@ def test_a_wrong_result_fails(run_command, monkeypatch):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.uint8], ids=str)
 def test_a_faulty_variant_is_named(dtype, monkeypatch):
     call = Call((1, 2, 4, 5), (6, 7), "linear", dtype, "channel_slice")
-    monkeypatch.setattr(variant_check, "CALLS", [call])
+    monkeypatch.setattr(variant_check, "FUSED_CALLS", [])
     launch = Launch("kernel", 1, 32, 0, 1, ["kernel from packets"])
     controls = mock.Mock(launches_of=lambda function: (function(), [launch])[1])
-    trials = variant_check.solve_on_cpu()
+    trials = variant_check.solve_on_cpu([call])
     *_, last_result = trials[1].expected.values()
     last_result[0, 1, 2, 3] += 1 if dtype == torch.uint8 else 0.1
     (fault,) = variant_check.repeat_on(torch.device("cpu"), trials, controls).faults
