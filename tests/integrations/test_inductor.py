@@ -175,6 +175,19 @@ def test_the_large_gradient_is_not_stored_either():
     assert peak_memory_of(backward, compiled(x)) < gradients[1].nbytes / 2
 
 
+def test_the_gradient_of_a_cubic_whose_samples_fall_on_pixel_centres():
+    def model(x):
+        # Every third row does, and every fourth column.
+        rows = interpolate(x, (15, 7), mode="bicubic")
+        return rows.sigmoid(), interpolate(x, (5, 25), mode="bicubic", align_corners=True).tanh()
+
+    x = random_tensor((2, 32, 5, 7)).requires_grad_()
+    compiled = torch.compile(model, fullgraph=True)
+    assert_same_results(compiled, model, x)
+    outputs = compiled(x)
+    assert OUR_OP not in ops_run_by(torch.autograd.grad, outputs, x, [y * 1 for y in outputs])
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,6 +24,9 @@ _MOST_TAPS = 25
 # As in csrc/core/axis.h: past these lengths, coordinates are float64.
 _FLOAT32_INPUTS, _FLOAT32_OUTPUTS = 2**14, 2**22
 _TORCHS_NEAREST = (("nearest_floor", "asymmetric"), ("nearest_half_up", "half_pixel"))
+
+# One target's taps, each an index and a weight.
+Row = list[tuple[int, float]]
 
 
 class Taps(NamedTuple):
@@ -104,9 +108,7 @@ def weight_dtype(dtype: torch.dtype) -> torch.dtype:
 def forward(axis: Arguments, length: Any, source: Any) -> Taps:
     """`axis` comes from `split_axes`."""
     if _has_constant_taps(length, *axis["size"]):
-        with _disable_current_modes():
-            tables = _read(axis, int(length), weight_dtype(source.get_dtype()))
-            return Taps(*(V.graph.add_tensor_constant(x.to(source.get_device())) for x in tables))
+        return _constant(_read(axis, int(length), source), source)
     if schema.is_nearest(axis):
         # It finds its indices by resizing 0, 1, 2, ...
         arguments = axis | {"input": _ramp(length, source)}
@@ -114,21 +116,37 @@ def forward(axis: Arguments, length: Any, source: Any) -> Taps:
     return _computed(axis, length, source)
 
 
-def _read(axis: Arguments, length: int, real: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+def _read(axis: Arguments, length: int, source: Any) -> list[Row]:
+    """The kernels' taps for each output. All rows are equally long."""
     scale = axis["scale"][0] if axis["scale"] else None
-    rules = schema.rules_of(axis)
-    outputs = _native.taps(length, int(*axis["size"]), scale, rules, real == torch.float64)
+    is_double = source.get_dtype() == torch.float64
+    outputs = _native.taps(length, int(*axis["size"]), scale, schema.rules_of(axis), is_double)
     width = max(len(weights) for _, weights in outputs)
-    indices, weights = [], []
-    for first, own in outputs:
-        indices.append([first + min(k, len(own) - 1) for k in range(width)])
+    rows = []
+    for first, weights in outputs:
+        *leading, (last, weight) = enumerate(weights, first)
         # A spare tap with a weight of 0 would spread NaN, so the last tap is taken in parts.
-        parts = width - len(own) + 1
-        weights.append(own[:-1] + [own[-1] / parts] * parts)
-    return (
-        torch.tensor(indices, device="cpu").T.contiguous(),
-        torch.tensor(weights, dtype=real, device="cpu").T.contiguous(),
-    )
+        parts = width - len(leading)
+        rows.append(leading + [(last, weight / parts)] * parts)
+    return rows
+
+
+def _read_transposed(axis: Arguments, length: int, source: Any) -> list[Row]:
+    """Not by a search: on a pixel's centre a cubic has one tap, so its rows are out of order."""
+    readers: list[dict[int, float]] = [defaultdict(float) for _ in range(length)]
+    for d, row in enumerate(_read(axis, length, source)):
+        for j, weight in row:
+            readers[j][d] += weight
+    width = max(map(len, readers))
+    return [[*row.items(), *[(0, 0.0)] * (width - len(row))] for row in readers]
+
+
+def _constant(rows: list[Row], source: Any) -> Taps:
+    with _disable_current_modes():
+        indices, weights = torch.tensor(rows, dtype=torch.float64, device="cpu").permute(2, 1, 0)
+        tables = indices.long(), weights.to(weight_dtype(source.get_dtype()))
+        dense = (x.contiguous().to(source.get_device()) for x in tables)
+        return Taps(*map(V.graph.add_tensor_constant, dense))
 
 
 def _computed(axis: Arguments, length: Any, source: Any) -> Taps:
@@ -194,6 +212,8 @@ def transposed(axis: Arguments, length: Any, source: Any) -> Taps:
             ranges=[sympy.Integer(ratio), sympy.sympify(inputs)],
         )
         return Taps(indices, None)
+    if _has_constant_taps(inputs, length):
+        return _constant(_read_transposed(axis, int(inputs), source), source)
     taps = forward(axis, inputs, source)
     lasts = select(taps.indices, 0, taps.width - 1)
     search = fallback_handler(torch.ops.aten.searchsorted.Tensor, add_to_fallback_set=False)
@@ -210,7 +230,7 @@ def transposed(axis: Arguments, length: Any, source: Any) -> Taps:
             terms.append(ops.where(reads_j & ops.eq(reader, wanted), weight, ops.constant(0, real)))
         return reader, functools.reduce(ops.add, terms)
 
-    return _tabulate(tap, [_most_readers(axis, inputs, real), inputs], source)
+    return _tabulate(tap, [_most_readers(axis, inputs), inputs], source)
 
 
 def _repeats(axis: Arguments, length: Any) -> int | None:
@@ -223,14 +243,8 @@ def _repeats(axis: Arguments, length: Any) -> int | None:
     return None
 
 
-def _most_readers(axis: Arguments, inputs: Any, real: torch.dtype) -> Any:
+def _most_readers(axis: Arguments, inputs: Any) -> Any:
     (outputs,) = axis["size"]
-    if _has_constant_taps(inputs, outputs):
-        with _disable_current_modes():
-            indices, _ = _read(axis, int(inputs), real)
-            j = torch.arange(int(inputs), device="cpu")
-            ends = torch.searchsorted(indices[0], j, right=True)
-            return int((ends - torch.searchsorted(indices[-1], j)).max())
     # One spare allows for rounding. A scale factor's size was rounded down.
     if axis["coordinates"] == "align_corners":
         return CeilDiv(_width(axis) * outputs, Max(inputs - 1, 1)) + 1
