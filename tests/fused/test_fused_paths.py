@@ -133,3 +133,15 @@ def test_training_through_strong_shrinking(method, device):
     checks.check_max(case, device)
     checks.check_cross_entropy(case, device)
     checks.check_softmax_stats(case, device)
+
+
+def test_a_row_too_wide_to_stage_is_an_error():
+    x = torch.ones(1, 1, 1, 1).expand(1, 1, 1, 2**62 + 2**61)
+    with pytest.raises(torch.OutOfMemoryError):
+        fused.threshold(x, (1, 3), mode="nearest")
+
+
+def test_the_gradient_of_max_does_not_drift_at_a_large_ratio():
+    x = torch.tensor([1.0, 0.0]).view(1, 2, 1, 1).requires_grad_()
+    (fused.max(x, 1000).values * 0.1).sum().backward()
+    torch.testing.assert_close(x.grad.flatten(), torch.tensor([1e5, 0]), rtol=2e-5, atol=0)

@@ -211,6 +211,8 @@ void Sweep::make_columns(int64_t longest_window) {
     const int64_t length = columns.averaged_length;
     averaged_side = averaged_side && length ? std::max(averaged_side, length) : 0;
   }
+  // An expanded input can be so wide that the size of a buffer would overflow.
+  if (double(staged_pitch) * tile_classes > 0x1p48) throw std::bad_alloc();
 }
 
 // Each band stages again the rows that it shares with the one before. So bands are halved only
