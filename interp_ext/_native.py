@@ -69,6 +69,13 @@ def use_instruction_set(name: str) -> None:
     _library.interp_ext_use_instruction_set(name.encode())
 
 
+def assume_machine(*, level2: int, level3: int, cores: int) -> None:
+    """Plans from now on as for caches of these bytes. It also returns to the best engine."""
+    _library.interp_ext_assume_machine(level2, level3, cores)
+    use_instruction_set(instruction_sets()[0])
+    empty_cache()
+
+
 def use_cpu_engine(address: int | None) -> None:
     """Sends CPU tensors to the `cpu::Engine` at that address, or with None to the fallback."""
     _library.interp_ext_use_cpu_engine(ctypes.c_void_p(address))

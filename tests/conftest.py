@@ -24,6 +24,13 @@ def device(request):
     return torch.device(request.param)
 
 
+def pytest_sessionstart():
+    """Every machine makes the same plans, and uses all the threads that a test asks for."""
+    from interp_ext import _native
+
+    _native.assume_machine(level2=1 << 20, level3=24 << 20, cores=1024)
+
+
 def pytest_runtest_setup():
     """Under `make emulate`, CPU tensors go to the CUDA kernels."""
     from support import emulation  # Not before its asserts are registered for rewriting.

@@ -5,15 +5,19 @@
 
 namespace interp_ext {
 
+constexpr int kMostFractionBits = 22;
+
 // The most fraction bits with which the largest weight of an axis still fits an int16.
 INTERP_HOST_DEVICE int fraction_bits(double largest_weight) {
   int bits = 0;
-  while (bits < 22 && int(largest_weight * (1 << (bits + 1)) + 0.5) < (1 << 15)) ++bits;
+  while (bits < kMostFractionBits && int(largest_weight * (1 << (bits + 1)) + 0.5) < (1 << 15))
+    ++bits;
   return bits;
 }
 
-INTERP_HOST_DEVICE int16_t quantize(double weight, int bits) {
-  return int16_t(int(weight * (1 << bits) + (weight < 0 ? -0.5 : 0.5)));
+template <class Integer = int16_t>
+INTERP_HOST_DEVICE Integer quantize(double weight, int bits) {
+  return Integer(int(weight * (1 << bits) + (weight < 0 ? -0.5 : 0.5)));
 }
 
 // Half of the result's last place. Added to a sum, it makes the shift in to_byte round to nearest.

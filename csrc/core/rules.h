@@ -84,7 +84,9 @@ inline bool spans_corners(Coordinates coordinates) {
 }
 
 // `opaque` stands for every dtype that can only be copied.
-enum class Scalar : uint8_t { float64, float32, float16, bfloat16, uint8, opaque };
+enum class Scalar : uint8_t { float64, float32, float16, bfloat16, uint8, int16, uint16, opaque };
+
+constexpr bool is_floating(Scalar type) { return type < Scalar::uint8; }
 
 // In bytes. Not for `opaque`, whose size is in Problem::element_size.
 constexpr int size_of(Scalar type) {

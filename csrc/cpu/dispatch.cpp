@@ -40,7 +40,7 @@ void resize_in_segments(const Problem& problem, int index, const Threads& thread
   const auto run = [&](int64_t first, int64_t end) {
     for (int64_t i = first; i < end; ++i) {
       const Segment segment{index, {i * piece, std::min(length, (i + 1) * piece)}, bits};
-      Plan(problem, segments == 1 ? threads.count : 1, SumOrder::any, segment)
+      Plan(problem, segments == 1 ? threads : threads.alone(), SumOrder::any, segment)
           .run(problem.source, problem.target, threads);
     }
   };
@@ -83,7 +83,8 @@ void fused(const FusedProblem& problem, const Threads& threads) {
 
 }  // namespace
 
-INTERP_EXPORT const Engine* interp_ext_cpu_engine() {
+INTERP_EXPORT const Engine* interp_ext_cpu_engine(const Caches& of_this_cpu) {
+  caches = of_this_cpu;
   static constexpr Engine kEngine{resize, forget_plans, fused};
   return &kEngine;
 }

@@ -16,11 +16,11 @@ void check_dtype(at::ScalarType dtype, const Arguments& arguments) {
   const bool nearest = is_nearest(arguments.rules.filter);
   const Scalar type = scalar_of(nearest ? c10::toRealValueType(dtype) : dtype);
   if (arguments.adjoint) {
-    TORCH_CHECK_NOT_IMPLEMENTED(type != Scalar::opaque && type != Scalar::uint8,
-                                "resize has no gradient for ", dtype);
+    TORCH_CHECK_NOT_IMPLEMENTED(is_floating(type), "resize has no gradient for ", dtype);
   }
-  TORCH_CHECK_NOT_IMPLEMENTED(nearest || type != Scalar::opaque, "only nearest can resize ", dtype,
-                              "; filters need float64, float32, float16, bfloat16 or uint8");
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      nearest || type != Scalar::opaque, "only nearest can resize ", dtype,
+      "; filters need float64, float32, float16, bfloat16, uint8, int16 or uint16");
 }
 
 // A fill that the dtype cannot hold is refused before anything is written.
@@ -160,6 +160,10 @@ Scalar scalar_of(at::ScalarType dtype) {
       return Scalar::bfloat16;
     case at::kByte:
       return Scalar::uint8;
+    case at::kShort:
+      return Scalar::int16;
+    case at::kUInt16:
+      return Scalar::uint16;
     default:
       return Scalar::opaque;
   }

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "core/saturating.h"
 #include "ops/checks.h"
 
 namespace interp_ext {
@@ -77,8 +78,11 @@ at::ScalarType sum_dtype(const Pass& pass, Summation summation) {
 }
 
 void store_sums(at::Tensor sums, const at::Tensor& target, Summation summation) {
-  if (target.scalar_type() == at::kByte && sums.is_floating_point()) {
-    sums.add_(summation.byte_bias).clamp_(0, 255);
+  if (sums.is_floating_point()) {
+    const Scalar type = scalar_of(target.scalar_type());
+    if (type == Scalar::uint8) sums.add_(summation.byte_bias).clamp_(0, 255);
+    if (type == Scalar::int16) sums.round_().clamp_(Int16::kLowest, Int16::kHighest);
+    if (type == Scalar::uint16) sums.round_().clamp_(UInt16::kLowest, UInt16::kHighest);
   }
   target.copy_(sums);
 }

@@ -30,6 +30,7 @@ MAY_INCLUDE = {
         "ops",
         "ops/fused/backend.h",
         "cpu/engine.h",
+        "cpu/runtime/caches.h",
         "cpu/runtime/threads.h",
         "cuda/context.h",
         "cuda/controls.h",

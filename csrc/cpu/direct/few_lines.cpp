@@ -270,8 +270,7 @@ Kernel* choose_kernel(const Problem& problem) {
                                      : filter<float, float>(problem);
   }
   if (method != Method::float32 || problem.type == Scalar::uint8) return nullptr;
-  return problem.type == Scalar::float16 ? filter<Half, float>(problem)
-                                         : filter<BFloat16, float>(problem);
+  return with_16_bit_type(problem.type, [&]<class T>(T) { return filter<T, float>(problem); });
 }
 
 }  // namespace
@@ -291,8 +290,8 @@ void resize_few_lines(const Problem& problem, const Threads& threads) {
   const Axis& axis = problem.axes[0];
   const int64_t length = few.along.target_length, window = window_bound(axis);
   const double taps = std::max<double>(length, double(axis.out) * window);
-  const int64_t shares = clamped<double>(taps * few.lines / kTapsPerThread, 1,
-                                         std::min<int64_t>(length, threads.count));
+  const int64_t shares =
+      std::min<int64_t>(length, threads.worth(taps * few.lines / kTapsPerThread));
   // In the adjoint, a chunk computes every window that it touches in full, so it should be several
   // windows long.
   const int64_t least = problem.adjoint ? 4 * window : 1;

@@ -12,7 +12,7 @@
 namespace interp_ext::cpu {
 namespace {
 
-constexpr double kElementsPerThread = 1 << 15;
+constexpr double kElementsPerThread = 1 << 14;
 // A window of more elements is summed in parts, which threads can share. The parts do not depend on
 // the number of threads, so neither do the bits.
 constexpr int64_t kPartElements = 1 << 16, kFewestPartPixels = 256;
@@ -80,7 +80,8 @@ std::optional<MeanPool> describe_mean_pool(const Problem& problem) {
       std::ranges::all_of(axes, [](const Axis& axis) { return axis.filter == Filter::pool; });
   const bool repeats = std::ranges::all_of(
       axes, [](const Axis& axis) { return axis.in == 1 && is_nearest(axis.filter); });
-  if (axes.empty() || problem.type >= Scalar::uint8 || !(pools || repeats)) return std::nullopt;
+  const bool is_summed = problem.type != Scalar::uint8 && problem.type != Scalar::opaque;
+  if (axes.empty() || !is_summed || !(pools || repeats)) return std::nullopt;
   MeanPool pool{.input = const_cast<void*>(problem.source),
                 .output = problem.target,
                 .spreads = problem.adjoint == pools,
@@ -159,8 +160,9 @@ void for_each_part(const MeanPool& pool, const Threads& threads, Visit visit) {
           }
         });
   };
-  const bool small = pool.count * pool.channels * pool.axis.step < kElementsPerThread;
-  small ? run(0, pool.count * parts) : threads.share(pool.count * parts, run);
+  const double elements = pool.count * pool.channels * pool.axis.step;
+  threads.worth(elements / kElementsPerThread) == 1 ? run(0, pool.count * parts)
+                                                    : threads.share(pool.count * parts, run);
 }
 
 template <class T, class Sum>
@@ -229,10 +231,11 @@ auto kernel_for(bool spreads) {
 bool try_mean_pool(const Problem& problem, const Threads& threads) {
   const std::optional<MeanPool> pool = describe_mean_pool(problem);
   if (!pool) return false;
-  const auto choose = problem.type == Scalar::float64   ? kernel_for<double, double>
-                      : problem.type == Scalar::float32 ? kernel_for<float, float>
-                      : problem.type == Scalar::float16 ? kernel_for<Half, float>
-                                                        : kernel_for<BFloat16, float>;
+  const auto choose =
+      problem.type == Scalar::float64 ? kernel_for<double, double>
+      : problem.type == Scalar::float32
+          ? kernel_for<float, float>
+          : with_16_bit_type(problem.type, []<class T>(T) { return kernel_for<T, float>; });
   choose(pool->spreads)(*pool, threads);
   return true;
 }

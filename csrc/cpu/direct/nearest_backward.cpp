@@ -160,7 +160,7 @@ bool try_nearest_backward(const Problem& problem, const Threads& threads) {
   };
   const double work =
       scatter->target_bytes + 16.0 * scatter->rows * (scatter->levels.front().length + 8);
-  work < 2 * kBytesPerThread ? run(0, pieces) : threads.share(pieces, run);
+  threads.worth(work / kBytesPerThread) == 1 ? run(0, pieces) : threads.share(pieces, run);
   return true;
 }
 

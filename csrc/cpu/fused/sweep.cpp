@@ -9,8 +9,6 @@
 namespace interp_ext::cpu {
 namespace {
 
-// What the rows that a thread holds may take up.
-constexpr int64_t kRowBytes = kLevel2Bytes / 2;
 // Rows that are filtered together should stay in the first-level cache.
 constexpr int64_t kBatchBytes = 12 << 10;
 constexpr int64_t kWidestTile = 4096;
@@ -83,7 +81,7 @@ constexpr int64_t kLongestKept = 1 << 16;
 
 std::shared_ptr<const Sweep> Sweep::find(const Logits& logits, Kind kind, const Threads& threads) {
   const auto fits = [&](const std::shared_ptr<Sweep>& sweep) {
-    return sweep && sweep->kind_ == kind && sweep->threads_.count == threads.count &&
+    return sweep && sweep->kind_ == kind && sweep->threads_ == threads &&
            planned_from(sweep->logits) == planned_from(logits);
   };
   auto found = std::ranges::find_if(kept_sweeps, fits);
@@ -109,7 +107,7 @@ Sweep::Sweep(const Logits& logits, Kind kind, const Threads& threads)
   const double work = double(logits.batch) * logits.classes * logits.pixels();
   const double read = double(logits.batch) * logits.classes * logits.axes[0].in() *
                       logits.axes[1].in() * logits.axes[2].in();
-  worker_count_ = std::clamp<double>((work + read) / kThreadWork, 1, threads.count);
+  worker_count_ = threads.worth((work + read) / kThreadWork);
 
   tile_classes = logits.classes;
   if (kind == Kind::classes_apart) {
@@ -179,7 +177,8 @@ void Sweep::make_columns(int64_t longest_window) {
   const int64_t block = kBlockVectors * kLanesBytes / size_of(sum_);
   const double rows =
       longest_window * (kind_ == Kind::with_gradient ? 2 : 1) + double(width.in()) / width.out();
-  const double fitting = kRowBytes / (rows * tile_classes * size_of(sum_));
+  // The rows that a thread holds may take up half of its cache.
+  const double fitting = caches.level2 / 2 / (rows * tile_classes * size_of(sum_));
   const int64_t widest = int64_t(std::clamp<double>(fitting, block, kWidestTile)) / block * block;
   const int64_t tile_width = round_up(ceil_div(width.out(), ceil_div(width.out(), widest)), block);
   // With an odd number of cache lines between classes, they spread over all of the cache's sets.

@@ -15,12 +15,12 @@ class PlanCache {
   void run(const Problem& problem, SumOrder order, const Threads& threads) {
     const uint64_t hash = hash_of(problem);
     for (size_t i = 0; i < kPlans; ++i) {
-      if (hashes_[i] == hash && entries_[i] && entries_[i]->matches(problem, threads.count))
+      if (hashes_[i] == hash && entries_[i] && entries_[i]->matches(problem, threads))
         return entries_[i]->plan.run(problem.source, problem.target, threads);
     }
     const size_t oldest = next_ % kPlans;
     drop(oldest);  // First, so that the new plan can have its memory.
-    auto entry = std::make_unique<Entry>(problem, threads.count, order);
+    auto entry = std::make_unique<Entry>(problem, threads, order);
     entry->plan.run(problem.source, problem.target, threads);
     if (entry->bytes > kMostBytes) return;
     bytes_ += entry->bytes;
@@ -59,26 +59,26 @@ class PlanCache {
     return hash;
   }
 
-  static auto settings_of(const Problem& problem, int threads) {
+  static auto settings_of(const Problem& problem, const Threads& threads) {
     return std::tuple(problem.type, problem.element_size, problem.adjoint, problem.arithmetic,
                       threads);
   }
 
   struct Entry {
-    Entry(const Problem& problem, int threads, SumOrder order)
+    Entry(const Problem& problem, const Threads& threads, SumOrder order)
         : settings(settings_of(problem, threads)),
           axes(axes_of(problem).begin(), axes_of(problem).end()),
           dims(dims_of(problem).begin(), dims_of(problem).end()),
           plan(problem, threads, order),
           bytes(plan.table_bytes()) {}
 
-    bool matches(const Problem& problem, int threads) const {
+    bool matches(const Problem& problem, const Threads& threads) const {
       return settings == settings_of(problem, threads) &&
              std::ranges::equal(axes, axes_of(problem)) &&
              std::ranges::equal(dims, dims_of(problem));
     }
 
-    std::tuple<Scalar, int, bool, Arithmetic, int> settings;
+    std::tuple<Scalar, int, bool, Arithmetic, Threads> settings;
     c10::SmallVector<Axis, kMaxAxes> axes;
     c10::SmallVector<Dim, kSlots> dims;
     Plan plan;

@@ -51,7 +51,7 @@ class ChainBuilder {
     // one before it. Tiles must be large enough to hold both.
     if (row > 0 && lengths_[row - 1] > slots_[row - 1].source_length &&
         pixels.pixel_bytes >= kVectorBytes && product(lengths_, row) * element_size_ >= kLongCopy) {
-      chain_.scratch_budget = kLevel2Bytes / 2;
+      chain_.scratch_budget = caches.level2 / 2;
     }
     const double elements = product(lengths_);
     const double read = std::min(elements * kCacheLine, source_elements() * element_size_);

@@ -13,7 +13,7 @@ int64_t selected_length(const Slot& slot) {
 }
 
 bool Costs::streams(const Lengths& lengths, int slot) const {
-  return work_.traffic > 2 * kLevel2Bytes && work_.format.sum != Scalar::uint8 &&
+  return work_.traffic > 2 * caches.level2 && work_.format.sum != Scalar::uint8 &&
          streaming_pays(work_.slots[slot].table, product(lengths, slot + 1), work_.format.sum);
 }
 

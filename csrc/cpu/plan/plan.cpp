@@ -78,7 +78,7 @@ void join_short_rows(Slots& slots, int element_size) {
 
 }  // namespace
 
-Plan::Plan(const Problem& problem, int max_threads, SumOrder order,
+Plan::Plan(const Problem& problem, const Threads& threads, SumOrder order,
            std::optional<Segment> segment) {
   const Summation summation = choose_summation(problem);
   Slots slots =
@@ -107,7 +107,7 @@ Plan::Plan(const Problem& problem, int max_threads, SumOrder order,
   chain_ = make_chain(slots, problem, summation, order);
   int64_t repeats = 1;
   for (const Dim& dim : outer_) repeats *= dim.target_length;
-  tiling_ = make_tiling(slots, chain_, repeats, max_threads);
+  tiling_ = make_tiling(slots, chain_, repeats, threads);
 }
 
 // Fills the slots from the innermost dimension outwards, keeping one for each axis. Unchanged

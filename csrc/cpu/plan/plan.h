@@ -20,7 +20,7 @@ struct Segment {
 
 class Plan {
  public:
-  Plan(const Problem& problem, int max_threads, SumOrder order,
+  Plan(const Problem& problem, const Threads& threads, SumOrder order,
        std::optional<Segment> segment = std::nullopt);
 
   void run(const void* source, void* target, const Threads& threads) const;

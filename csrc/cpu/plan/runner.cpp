@@ -16,7 +16,7 @@ struct Workspace {
 
   void release_large_buffers() {
     const auto release = [](Buffer& buffer) {
-      if (int64_t(buffer.capacity()) > kLevel2Bytes) buffer = {};
+      if (int64_t(buffer.capacity()) > caches.level2) buffer = {};
     };
     std::ranges::for_each(intermediates, release);
     release(context.scratch);

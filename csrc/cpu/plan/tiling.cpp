@@ -35,8 +35,8 @@ class Tiler {
     }
   }
 
-  Tiling tile(int64_t repeats, int max_threads) && {
-    tiling_.threads = clamped<double>(cycles_ * repeats / kCyclesPerThread, 1, max_threads);
+  Tiling tile(int64_t repeats, const Threads& threads) && {
+    tiling_.threads = threads.worth(cycles_ * repeats / kCyclesPerThread);
     tiling_.tiles = repeats;
     if (cycles_ < kCyclesPerThread / 4) return tiling_;
 
@@ -46,8 +46,8 @@ class Tiler {
     if (tiling_.prefetches && chain_.growth < 0.5 && !chain_.skips_sources) try_a_few_rows();
     // vertical_streaming writes so much less than it reads that its output may spill from the
     // core's own cache.
-    shrink_to(first_.streams ? 2 * kLevel2Bytes : kLevel2Bytes / 2, kLoose);
-    shrink_to(4 * kLevel2Bytes, kAny);
+    shrink_to(first_.streams ? 2 * caches.level2 : caches.level2 / 2, kLoose);
+    shrink_to(4 * caches.level2, kAny);
     for (int s = 0; s < kSlots; ++s) {
       Tiling::Cuts& cuts = tiling_.cuts[s];
       cuts.count = std::min(cuts.granules(), ceil_div(cuts.length, extent_[s]));
@@ -114,7 +114,8 @@ class Tiler {
   // huge enlargement is nearly that. The fixed-point steps do not use the prefetcher.
   bool prefetching_pays() const {
     const bool in_order = chain_.stages.size() == 1 && first_.rows_at_once == 1;
-    return chain_.traffic > kLevel3Bytes && !in_order && !chain_.fixed_point && chain_.growth < 100;
+    return chain_.traffic > caches.level3 && !in_order && !chain_.fixed_point &&
+           chain_.growth < 100;
   }
 
   void choose_granules() {
@@ -225,8 +226,9 @@ class Tiler {
 
 }  // namespace
 
-Tiling make_tiling(const Slots& slots, const Chain& chain, int64_t repeats, int max_threads) {
-  return Tiler(slots, chain).tile(repeats, max_threads);
+Tiling make_tiling(const Slots& slots, const Chain& chain, int64_t repeats,
+                   const Threads& threads) {
+  return Tiler(slots, chain).tile(repeats, threads);
 }
 
 }  // namespace interp_ext::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/plan/chain.h"
+#include "cpu/runtime/threads.h"
 
 namespace interp_ext::cpu {
 
@@ -26,6 +27,6 @@ struct Tiling {
 };
 
 // `repeats` is the size of the dimensions outside the slots.
-Tiling make_tiling(const Slots& slots, const Chain& chain, int64_t repeats, int max_threads);
+Tiling make_tiling(const Slots& slots, const Chain& chain, int64_t repeats, const Threads& threads);
 
 }  // namespace interp_ext::cpu

@@ -6,11 +6,11 @@
 #include <cstring>
 #include <memory>
 
+#include "cpu/runtime/caches.h"
+
 namespace interp_ext::cpu {
 
 constexpr int kCacheLine = 64;
-// Typical sizes of one core's own cache, and of the cache that several cores share.
-constexpr int64_t kLevel2Bytes = 1 << 20, kLevel3Bytes = 24 << 20;
 // How far past the end of a row a kernel may read: two of the widest vectors.
 constexpr int kOverread = 2 * kCacheLine;
 

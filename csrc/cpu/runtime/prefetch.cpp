@@ -19,7 +19,7 @@ void PrefetchList::add(const View& now, const View& next) {
     if (size == 0) return;
   }
   if (length < kBurst * kCacheLine / 2 || count > ranges_ + kMostRanges - end_ ||
-      count * length > kLevel2Bytes / 2) {
+      count * length > caches.level2 / 2) {
     return;
   }
 

@@ -28,11 +28,15 @@ INTERP_INLINE RawVector load_bytes(const void* from, int64_t count) {
 // AVX2's masked store is very slow on AMD, and has no form for bytes.
 INTERP_INLINE void store_bytes(void* to, RawVector v, int64_t count) { copy_short(to, &v, count); }
 
+// The even qwords and then the odd ones, which puts the result of a packing instruction in order.
+INTERP_INLINE RawVector unzip_qwords(RawVector v) {
+  return _mm256_permute4x64_epi64(v, 0b11011000);
+}
+
 // The upper 16 bits of each dword of `first`, and then of `second`.
 INTERP_INLINE RawVector high_words(RawVector first, RawVector second) {
-  const RawVector words =
-      _mm256_packus_epi32(_mm256_srli_epi32(first, 16), _mm256_srli_epi32(second, 16));
-  return _mm256_permute4x64_epi64(words, 0b11011000);
+  return unzip_qwords(
+      _mm256_packus_epi32(_mm256_srli_epi32(first, 16), _mm256_srli_epi32(second, 16)));
 }
 
 INTERP_INLINE RawVector select_dwords(RawVector v, RawVector index) {

@@ -25,6 +25,11 @@ INTERP_INLINE void store_bytes(void* to, RawVector v, int64_t count) {
   _mm512_mask_storeu_epi8(to, first_bytes(count), v);
 }
 
+// The even qwords and then the odd ones, which puts the result of a packing instruction in order.
+INTERP_INLINE RawVector unzip_qwords(RawVector v) {
+  return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), v);
+}
+
 // The upper 16 bits of each dword of `first`, and then of `second`.
 INTERP_INLINE RawVector high_words(RawVector first, RawVector second) {
   const RawVector odd =

@@ -13,6 +13,7 @@
 
 #include <cstring>
 
+#include "core/saturating.h"
 #include "core/taps.h"
 #include "cpu/simd/target.h"
 
@@ -23,11 +24,21 @@ using c10::Half;
 template <class T>
 using Vec = at::vec::Vectorized<T>;
 
-// Calls make(T{}) with the C++ type for `type`, which must not be float64 or opaque.
+template <class T>
+constexpr bool kSaturates = std::is_same_v<T, Int16> || std::is_same_v<T, UInt16>;
+
+// Calls make(T{}) with the C++ type for `type`.
 template <class Make>
-auto with_type(Scalar type, Make make) {
+auto with_16_bit_type(Scalar type, Make make) {
   if (type == Scalar::float16) return make(Half{});
   if (type == Scalar::bfloat16) return make(BFloat16{});
+  return type == Scalar::int16 ? make(Int16{}) : make(UInt16{});
+}
+
+// The same for any type but float64 and opaque.
+template <class Make>
+auto with_type(Scalar type, Make make) {
+  if (size_of(type) == 2) return with_16_bit_type(type, make);
   return type == Scalar::uint8 ? make(uint8_t{}) : make(float{});
 }
 

@@ -28,6 +28,10 @@ INTERP_INLINE Vec<Sum> widen(RawVector v) {
     return INTERP_X86(cvtph_ps)(low_half(v));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     return widen<float, float>(INTERP_X86(slli_epi32)(INTERP_X86(cvtepu16_epi32)(low_half(v)), 16));
+  } else if constexpr (std::is_same_v<T, Int16>) {
+    return INTERP_X86(cvtepi32_ps)(INTERP_X86(cvtepi16_epi32)(low_half(v)));
+  } else if constexpr (std::is_same_v<T, UInt16>) {
+    return INTERP_X86(cvtepi32_ps)(INTERP_X86(cvtepu16_epi32)(low_half(v)));
   } else if constexpr (std::is_same_v<T, uint8_t>) {
     return INTERP_X86(cvtepi32_ps)(INTERP_X86(cvtepu8_epi32)(first_16_bytes(v)));
   } else if constexpr (sizeof(T) < sizeof(Sum)) {
@@ -54,12 +58,28 @@ INTERP_INLINE RawVector round_high_words(Vec<float> v) {
   return INTERP_X86(add_epi32)(bits_of(v), half);
 }
 
+// Two vectors as one of T, which is bfloat16 or a 16-bit integer.
+template <class T>
+INTERP_INLINE RawVector narrow(Vec<float> first, Vec<float> second) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    return high_words(round_high_words(first), round_high_words(second));
+  } else {
+    // A sum past the range of int32 converts to its lowest value, which is wrong only at the top.
+    const auto rounded = [](Vec<float> v) INTERP_LAMBDA {
+      return INTERP_X86(cvtps_epi32)(at::vec::clamp_max(v, Vec<float>(T::kHighest)));
+    };
+    const RawVector a = rounded(first), b = rounded(second);
+    return unzip_qwords(T::kLowest < 0 ? INTERP_X86(packs_epi32)(a, b)
+                                       : INTERP_X86(packus_epi32)(a, b));
+  }
+}
+
 template <class T, class Sum>
 INTERP_INLINE RawVector narrow(Vec<Sum> v) {
   if constexpr (std::is_same_v<T, Half>) {
     return as_low_half(INTERP_X86(cvtps_ph)(v, _MM_FROUND_TO_NEAREST_INT));
-  } else if constexpr (std::is_same_v<T, BFloat16>) {
-    return high_words(round_high_words(v), round_high_words(v));
+  } else if constexpr (sizeof(T) == 2) {
+    return narrow<T>(v, v);
   } else {
     return bits_of(v);
   }
@@ -98,8 +118,8 @@ INTERP_INLINE void store(T* to, Vec<Sum> v, int64_t count) {
 
 template <class T, class Sum>
 INTERP_INLINE void store(T* to, Vec<Sum> first, Vec<Sum> second) {
-  if constexpr (std::is_same_v<T, BFloat16>) {
-    store_bytes(to, high_words(round_high_words(first), round_high_words(second)));
+  if constexpr (std::is_same_v<T, BFloat16> || kSaturates<T>) {
+    store_bytes(to, narrow<T>(first, second));
   } else {
     store(to, first);
     store(to + Vec<Sum>::size(), second);

@@ -128,9 +128,10 @@ StepPointer make_two_tap_2d(const Table& rows, const Table& columns, int64_t cha
   if (type == Scalar::float32) return std::make_unique<TwoTap2d<float>>(rows, columns);
   // Every tap converts its source anew, which pays only if no source is read twice.
   const auto halves = [](const Table& table) { return table.sources().size() >= 2 * table.size(); };
-  if (type == Scalar::uint8 || !halves(rows) || !halves(columns)) return nullptr;
-  if (type == Scalar::float16) return std::make_unique<TwoTap2d<Half>>(rows, columns);
-  return std::make_unique<TwoTap2d<BFloat16>>(rows, columns);
+  if (size_of(type) != 2 || !halves(rows) || !halves(columns)) return nullptr;
+  return with_16_bit_type(type, [&]<class T>(T) -> StepPointer {
+    return std::make_unique<TwoTap2d<T>>(rows, columns);
+  });
 }
 
 }  // namespace interp_ext::cpu

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "core/export.h"
+#include "ops/devices/machine.h"
 
 namespace interp_ext {
 namespace {
@@ -38,7 +39,7 @@ class Choice {
     const std::string path = folder_ + "libinterp_ext_cpu_" + instruction_set + ".so";
     void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     void* symbol = library ? dlsym(library, cpu::kEngineSymbol) : nullptr;
-    use(symbol ? reinterpret_cast<cpu::GetEngine*>(symbol)() : nullptr);
+    use(symbol ? reinterpret_cast<cpu::GetEngine*>(symbol)(machine().caches) : nullptr);
     if (!symbol) failure_ = dlerror();
   }
 
@@ -77,9 +78,14 @@ INTERP_EXPORT const char* interp_ext_instruction_set(size_t rank) {
   return rank < allowed.size() ? allowed[rank] : nullptr;
 }
 
-// The next two are for tests and tuning. No other thread may be resizing at the time.
+// The next three are for tests and tuning. No other thread may be resizing at the time.
 
 INTERP_EXPORT void interp_ext_use_instruction_set(const char* name) { choice.load(name); }
+
+// Plans as for another machine, from the next time that an instruction set is chosen.
+INTERP_EXPORT void interp_ext_assume_machine(int level2, int level3, int cores) {
+  machine() = {{level2, level3}, double(cores)};
+}
 
 // Null sends CPU tensors to the fallback, as if the CPU were a device without kernels.
 INTERP_EXPORT void interp_ext_use_cpu_engine(const cpu::Engine* engine) { choice.use(engine); }

@@ -6,7 +6,10 @@
 #include <torch/csrc/stable/c/shim.h>
 
 #include <atomic>
+#include <cmath>
 #include <exception>
+
+#include "ops/devices/machine.h"
 
 namespace interp_ext {
 namespace {
@@ -48,7 +51,11 @@ void end_openmp_threads() {
 }  // namespace
 
 cpu::Threads torch_threads() {
-  return {at::in_parallel_region() ? 1 : at::get_num_threads(), share};
+  const int count = at::in_parallel_region() ? 1 : at::get_num_threads();
+  // torch wakes all of its threads, however few get work. If there are more of them than cores,
+  // each must also wait for its turn.
+  const bool take_turns = count > std::ceil(machine().cores);
+  return {count, share, take_turns ? 6.0 * count : 2 + std::max(0, count - 2) / 8.0};
 }
 
 }  // namespace interp_ext

@@ -57,7 +57,7 @@ void FusedCall::check() const {
   check_plain("input", input());
   check_rules(rules_);
   const at::ScalarType dtype = input().scalar_type();
-  TORCH_CHECK_NOT_IMPLEMENTED(scalar_of(dtype) < Scalar::uint8,
+  TORCH_CHECK_NOT_IMPLEMENTED(is_floating(scalar_of(dtype)),
                               "input must be float64, float32, float16 or bfloat16, but got ",
                               dtype);
   TORCH_CHECK_VALUE(input().dim() >= 3 && input().dim() <= 2 + kMaxAxes,
