@@ -1,6 +1,7 @@
 #include "core/table.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -86,7 +87,7 @@ int64_t Table::sources_used() const {
 
 std::vector<int64_t> Table::compact() {
   std::vector<int64_t> used;
-  used.reserve(weights.size());
+  used.reserve(sources_used());
   int64_t end = 0;
   for (Span& window : windows) {
     for (int64_t j = std::max(window.first, end); j < window.end; ++j) used.push_back(j);
@@ -157,17 +158,20 @@ std::vector<int64_t> nearest_indices(const Axis& any_axis, Span targets) {
   return indices;
 }
 
-int fraction_bits(const Table& whole_axis) {
-  return fraction_bits(*std::ranges::max_element(whole_axis.weights));
+int fraction_bits(const Table& table) {
+  // Bit patterns order as positive doubles do, and unlike those their maximum vectorises.
+  int64_t largest = 0;
+  for (const double weight : table.weights)
+    largest = std::max(largest, std::bit_cast<int64_t>(weight));
+  return fraction_bits(std::bit_cast<double>(largest));
 }
 
-int fraction_bits(const Axis& axis) {
+int fraction_bits(const Axis& axis, Span outputs) {
   // Goes through the axis in pieces, because its whole table may be too large to hold.
   const int64_t piece = std::max<int64_t>(1, (1 << 14) / window_bound(axis));
-  int bits = fraction_bits(0.0);
-  for (int64_t d = 0; d < axis.out; d += piece) {
-    bits =
-        std::min(bits, fraction_bits(make_table(axis, false, {d, std::min(d + piece, axis.out)})));
+  int bits = kMostFractionBits;
+  for (int64_t d = outputs.first; d < outputs.end; d += piece) {
+    bits = std::min(bits, fraction_bits(make_table(axis, false, overlap({d, d + piece}, outputs))));
   }
   return bits;
 }

@@ -50,8 +50,8 @@ Table composed(const Table& first, const Table& last);
 // For a nearest filter, the input that each of `targets` copies.
 std::vector<int64_t> nearest_indices(const Axis& axis, Span targets);
 
-// The precision of the fixed-point weights, which depends on the whole axis.
-int fraction_bits(const Table& whole_axis);
-int fraction_bits(const Axis& axis);
+// The precision of the fixed-point weights that some outputs allow. An axis gets the lowest of all.
+int fraction_bits(const Table& table);
+int fraction_bits(const Axis& axis, Span outputs);
 
 }  // namespace interp_ext

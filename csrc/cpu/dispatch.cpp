@@ -6,6 +6,7 @@
 #include "cpu/engine.h"
 #include "cpu/fused/fused.h"
 #include "cpu/plan/cache.h"
+#include "cpu/preprocess/preprocess.h"
 
 namespace interp_ext::cpu {
 namespace {
@@ -35,7 +36,7 @@ void resize_in_segments(const Problem& problem, int index, const Threads& thread
   if (piece > kGranule) piece = round_up(piece, kGranule);
 
   const bool fixed_point = choose_summation(problem).method == Method::fixed_point;
-  const int bits = fixed_point ? fraction_bits(axis) : 0;
+  const int bits = fixed_point ? fraction_bits(axis, {0, axis.out}) : 0;
   const int64_t segments = ceil_div(length, piece);
   const auto run = [&](int64_t first, int64_t end) {
     for (int64_t i = first; i < end; ++i) {
@@ -69,12 +70,13 @@ void resize(const Problem& problem, const Threads& threads) {
                  : resize_few_lines(problem, threads);
   }
   if (total > kLargestTable) return resize_in_segments(problem, largest, threads);
-  cache.run(problem, SumOrder::any, threads);
+  if (!try_byte_images(problem, threads)) cache.run(problem, SumOrder::any, threads);
 }
 
 void forget_plans() {
   thread_cache() = {};
   forget_sweeps();
+  forget_filters();
 }
 
 void fused(const FusedProblem& problem, const Threads& threads) {
@@ -85,7 +87,7 @@ void fused(const FusedProblem& problem, const Threads& threads) {
 
 INTERP_EXPORT const Engine* interp_ext_cpu_engine(const Caches& of_this_cpu) {
   caches = of_this_cpu;
-  static constexpr Engine kEngine{resize, forget_plans, fused};
+  static constexpr Engine kEngine{resize, forget_plans, fused, preprocess};
   return &kEngine;
 }
 

@@ -85,6 +85,27 @@ INTERP_INLINE RawVector zip_high(RawVector a, RawVector b) {
   return zip<kSize, 8>(a, b);
 }
 
+INTERP_INLINE RawVector shuffle(RawVector v, RawVector index) {
+  RawVector picked;
+  for (int i = 0; i < 16; ++i) picked[i] = v[index[i] & 15];
+  return picked & RawVector(index < 16);
+}
+
+INTERP_INLINE RawVector add_pair_products(RawVector sums, RawVector words, const int16_t* weights) {
+  typedef int32_t Lanes __attribute__((vector_size(sizeof(RawVector))));
+  return RawVector(Lanes(sums) + (Lanes(words) & 0xffff) * weights[0] +
+                   (Lanes(words) >> 16) * weights[1]);
+}
+
+INTERP_INLINE RawVector pack_dwords(const RawVector* four) {
+  int32_t dwords[16];
+  std::memcpy(dwords, four, sizeof dwords);
+  uint8_t bytes[16];
+#pragma GCC unroll 1
+  for (int i = 0; i < 16; ++i) bytes[i] = to_byte(dwords[i], 0);
+  return load_bytes(bytes);
+}
+
 class FixedPointSums {
  public:
   INTERP_INLINE explicit FixedPointSums(int32_t start) { std::fill_n(sums_, 16, start); }
@@ -98,6 +119,10 @@ class FixedPointSums {
     for (int i = 0; i < 16; ++i) {
       sums_[i] += int16_t(first[i]) * weights[0] + int16_t(second[i]) * weights[1];
     }
+  }
+
+  INTERP_INLINE void add_shifted(const FixedPointSums& other, int bits) {
+    for (int i = 0; i < 16; ++i) sums_[i] += uint32_t(other.sums_[i]) << bits;
   }
 
   INTERP_INLINE RawVector to_bytes(int bits) const {

@@ -3,6 +3,8 @@
 //   RawVector       a vector of untyped bytes, with loads, stores and zips for transposing
 //   add_lanes       sum + weight * value on RawVector, with one weight for all lanes
 //   FixedPointSums  an int32 sum for each byte of a RawVector
+//   shuffle, add_pair_products, pack_dwords   the pieces of fixed-point sums, for any order of
+//   lanes
 //
 // Only on x86, where INTERP_CAN_PERMUTE is defined:
 //   select          lanes chosen by 32-bit indices from one or two loaded vectors

@@ -25,7 +25,6 @@ struct Transposer {
     for (int i = 0; i < kColumns; ++i) store_pieces<kColumns>(rows + i, x, vectors[i]);
   }
 
- private:
   // Each 16-byte part, taken from all the vectors, is a square matrix. This transposes every one.
   INTERP_INLINE static void transpose_squares(RawVector (&vectors)[kColumns]) {
 #pragma GCC unroll 4

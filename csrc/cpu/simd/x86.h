@@ -190,6 +190,18 @@ INTERP_INLINE RawVector zip_high(RawVector a, RawVector b) {
   return kSize == 4 ? INTERP_X86(unpackhi_epi32)(a, b) : INTERP_X86(unpackhi_epi64)(a, b);
 }
 
+// Adds weights[0] times the low word of each dword of `words`, and weights[1] times the high word.
+INTERP_INLINE RawVector add_pair_products(RawVector sums, RawVector words, const int16_t* weights) {
+  const RawVector pair = INTERP_X86(set1_epi32)(load_bytes<int32_t>(weights));
+  return INTERP_X86(add_epi32)(sums, INTERP_X86(madd_epi16)(words, pair));
+}
+
+// In each 16 bytes, the dwords of four vectors in turn, clamped to bytes.
+INTERP_INLINE RawVector pack_dwords(const RawVector* four) {
+  return INTERP_X86(packus_epi16)(INTERP_X86(packs_epi32)(four[0], four[1]),
+                                  INTERP_X86(packs_epi32)(four[2], four[3]));
+}
+
 class FixedPointSums {
  public:
   INTERP_INLINE explicit FixedPointSums(int32_t start) {
@@ -198,22 +210,23 @@ class FixedPointSums {
 
   // Adds weights[0] * a + weights[1] * b.
   INTERP_INLINE void add(RawVector a, RawVector b, const int16_t* weights) {
-    const RawVector pair = INTERP_X86(set1_epi32)(load_bytes<int32_t>(weights)), zero{};
-    const RawVector low = zip_low(a, b), high = zip_high(a, b);
+    const RawVector low = zip_low(a, b), high = zip_high(a, b), zero{};
     const RawVector words[] = {zip_low(low, zero), zip_high(low, zero), zip_low(high, zero),
                                zip_high(high, zero)};
+    for (int i = 0; i < 4; ++i) sums_[i] = add_pair_products(sums_[i], words[i], weights);
+  }
+
+  INTERP_INLINE void add_shifted(const FixedPointSums& other, int bits) {
     for (int i = 0; i < 4; ++i) {
-      sums_[i] = INTERP_X86(add_epi32)(sums_[i], INTERP_X86(madd_epi16)(words[i], pair));
+      sums_[i] = INTERP_X86(add_epi32)(sums_[i], INTERP_X86(slli_epi32)(other.sums_[i], bits));
     }
   }
 
   INTERP_INLINE RawVector to_bytes(int bits) const {
-    const RawVector shift = INTERP_X86(set1_epi32)(bits);
-    const auto words = [&](int i) INTERP_LAMBDA {
-      return INTERP_X86(packs_epi32)(INTERP_X86(srav_epi32)(sums_[i], shift),
-                                     INTERP_X86(srav_epi32)(sums_[i + 1], shift));
-    };
-    return INTERP_X86(packus_epi16)(words(0), words(2));
+    RawVector values[4];
+    for (int i = 0; i < 4; ++i)
+      values[i] = INTERP_X86(srav_epi32)(sums_[i], INTERP_X86(set1_epi32)(bits));
+    return pack_dwords(values);
   }
 
  private:
