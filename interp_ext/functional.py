@@ -20,7 +20,10 @@ _SPATIAL_DIMS = {1: (2,), 2: (2, 3), 3: (2, 3, 4)}
 _NOT_ARRAYS = (tuple, list, int, torch.SymInt)
 _REALS = (int, numbers.Real, torch.SymFloat, torch.SymInt)
 
-_FILTERED_DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.uint8)
+_FILTERED_DTYPES = (
+    *(torch.float64, torch.float32, torch.float16, torch.bfloat16),
+    *(torch.uint8, torch.int16, torch.uint16),
+)
 
 _UNFILTERED_RULES: dict[str, _native.Rules] = {
     "nearest": ("nearest_floor", "asymmetric", False, -0.75, "clamp", "torch"),
@@ -56,7 +59,8 @@ def interpolate(
 
     Args:
         input: A tensor of shape (N, C, W), (N, C, H, W) or (N, C, D, H, W). The nearest modes
-            take any dtype; the others take float64, float32, float16, bfloat16 and uint8.
+            take any dtype; the others take float64, float32, float16, bfloat16, uint8, int16 and
+            uint16.
         size: The output's spatial size: one length for all, or one for each.
         scale_factor: What to multiply the spatial size by, instead of `size`.
         mode: "nearest", "nearest-exact", "area", "inter-area" or "lanczos" at any rank; or by

@@ -59,7 +59,8 @@ def resize(
     """Resizes any dimensions of a tensor of any rank, with exact coordinates.
 
     Args:
-        input: Any dtype for "nearest"; else float64, float32, float16, bfloat16 or uint8.
+        input: Any dtype for "nearest"; else float64, float32, float16, bfloat16, uint8, int16 or
+            uint16.
         size: The new length of each of `dims`. By default, those of `out`. A single number is for
             all of `dims`, which must then be given unless the input is 1-D.
         scale: Instead of `size`, what to multiply each length by. The product is rounded down.

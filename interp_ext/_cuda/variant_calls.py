@@ -22,7 +22,7 @@ PLANNED_FOR = {
     for route in ROUTES
 }
 
-_DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.uint8)
+_DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.uint8, torch.int16)
 
 # Each is (shape, size, layout).
 _SHORT_WINDOWS = (
@@ -31,7 +31,8 @@ _SHORT_WINDOWS = (
     ((1, 16, 7, 9), (12, 20), "channels_last"),  # Packets of channels.
     ((1, 3, 7, 16), (12, 24), "channels_last"),  # Packets of several pixels' channels.
 )
-# Bytes that are filtered along one axis go to the same kernels as floats.
+# Bytes that are filtered along one axis go to the same kernels as floats. Integers have no gradient
+# to reach the teams with.
 _ONE_AXIS = (
     ((2, 3, 40), (72,), "contiguous"),
     ((2, 3, 37), (50,), "contiguous"),
@@ -58,6 +59,7 @@ CALLS = [
         for shape, size, layout in _ONE_AXIS
         for method in ("area", "linear_aa")
     ),
+    *(Call(shape, size, "cubic_aa", torch.uint16, layout) for shape, size, layout in _ONE_AXIS),
     *(
         Call(shape, size, "area", dtype, layout)
         for shape, size, layout in _LONG_MEANS

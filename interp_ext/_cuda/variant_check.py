@@ -65,7 +65,9 @@ def _find_wrong(trial: Trial, device: torch.device, wrong: list[str]) -> None:
 
 
 def _agrees(actual: torch.Tensor, expected: torch.Tensor) -> bool:
-    """Bytes must be equal. Floats may be summed in another order, and then round the other way."""
+    """Bytes must be equal. The rest may be summed in another order, and round the other way."""
+    if expected.dtype in (torch.int16, torch.uint16):
+        return torch.allclose(actual.double(), expected.double(), rtol=0, atol=1)
     if not expected.is_floating_point():
         return torch.equal(actual, expected)
     summing = (1e-9 if expected.dtype == torch.float64 else 1e-5) * float(expected.abs().max())
@@ -83,7 +85,10 @@ def _results(call: Call | FusedCall, seed: int, device: torch.device) -> dict[st
         batch, channels, *lengths = shape
         if call.layout != "contiguous":
             shape = (batch, *lengths, channels + (call.layout == "channel_slice"))
-        values = torch.rand(shape, generator=generator) * (256 if call.dtype == torch.uint8 else 1)
+        values = torch.rand(shape, generator=generator)
+        if not call.dtype.is_floating_point:
+            limits = torch.iinfo(call.dtype)
+            values = values * 2**limits.bits + limits.min
         values = values.to(call.dtype).to(device)
         return values if call.layout == "contiguous" else values[..., -channels:].movedim(-1, 1)
 

@@ -1,4 +1,4 @@
-"""Filters the integer dtypes that the op does not: in float64, rounded as the op rounds uint8."""
+"""Filters integers other than uint8 as ONNX asks: in float64, rounded as the op rounds uint8."""
 
 import math
 from typing import Any

@@ -1,8 +1,13 @@
-"""What each dtype adds to the contract: copied bits, uint8's rounding, and long sums."""
+"""What each dtype adds to the contract: copied bits, the rounding of integers, and long sums."""
+
+from functools import partial
+from itertools import product
 
 import pytest
 import torch
-from support.cases import Case, method_arguments
+import torch.nn.functional as F
+from support.backends import on_each_backend
+from support.cases import METHODS, SATURATING_DTYPES, Case, method_arguments
 from support.checks import (
     assert_matches,
     assert_same_bits,
@@ -13,9 +18,9 @@ from support.checks import (
 )
 from support.kernels import on_each_instruction_set
 from support.oracles import reference
-from support.tensors import random_tensor
+from support.tensors import LAYOUTS, random_tensor
 
-from interp_ext import interpolate
+from interp_ext import compat, fused, interpolate, patch, resize
 
 EVERY_DTYPE = (
     *(torch.bool, torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64),
@@ -89,6 +94,138 @@ def test_uint8_past_the_fixed_point_range_is_summed_in_floating_point(method, de
     expected = reference.forward(x.double(), reference.interpolate_axes(x, **arguments))
     for actual in on_each_instruction_set(device, lambda: interpolate(x, **arguments)).values():
         assert_matches(actual, expected.round().to(torch.uint8))
+
+
+each_sign = pytest.mark.parametrize("dtype", SATURATING_DTYPES, ids=str)
+FILTERS = [method for method in METHODS if "nearest" not in method]
+
+# Each is (shape, target). Between them they reach every kernel that loads or stores 16 bits.
+SATURATING_GEOMETRIES = (
+    ((1, 2, 37), (50,)),
+    ((3, 4, 301), (23,)),
+    ((1, 3, 9, 21), (20, 45)),
+    ((1, 2, 41, 150), (5, 19)),
+    ((1, 67, 8, 10), (4, 5)),
+    ((1, 2, 4, 8), (1.2, 1.1)),
+    ((1, 3, 4, 6, 17), (7, 3, 34)),
+)
+# Every geometry with every filter, while signs and layouts take turns.
+SATURATING_CASES = [
+    *(
+        Case(*geometry, method, SATURATING_DTYPES[(i // 2) % 2], LAYOUTS[i % 2])
+        for i, (method, geometry) in enumerate(product(FILTERS, SATURATING_GEOMETRIES))
+    ),
+    *(
+        Case((2, 3, 7, 19), (11, 14), "cubic", SATURATING_DTYPES[i % 2], layout)
+        for i, layout in enumerate(LAYOUTS[2:])
+    ),
+]
+
+
+def check_on_each_backend(function, x, expected):
+    for name, actual in on_each_backend(x.device, lambda: function(x)).items():
+        assert actual.dtype == x.dtype
+        assert_matches(actual, expected, label=name)
+
+
+def extremes(shape, dtype, device):
+    """Noise of only the least and the greatest value."""
+    info = torch.iinfo(dtype)
+    return torch.where(random_tensor(shape, torch.bool), info.max, info.min).to(device, dtype)
+
+
+@pytest.mark.parametrize("case", SATURATING_CASES, ids=str)
+def test_16_bit_integers_are_the_floating_result_rounded_once(case, device):
+    x = case.input(device)
+    expected = reference.forward(x, reference.interpolate_axes(x, **case.arguments))
+    check_on_each_backend(resizer(case), x, expected)
+
+
+@each_sign
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize(
+    ("size", "mode"), [((8, 68), "bilinear"), ((2, 17), "area"), ((2, 17), "inter-area")], ids=str
+)
+def test_16_bit_ties_go_to_even(size, mode, layout, dtype, device):
+    # The weights are multiples of 1/16, so every sum is exact.
+    x = random_tensor((1, 67, 4, 34), dtype, layout, device)
+    exact = F.interpolate(x.cpu().double(), size, mode=mode.removeprefix("inter-"))
+    assert (exact.frac().abs() == 0.5).any()
+    check_on_each_backend(lambda x: interpolate(x, size, mode=mode), x, exact.round().to(dtype))
+
+
+@each_sign
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("method", ["cubic", "lanczos"])
+def test_16_bit_overshoot_saturates_once_at_both_ends(method, layout, dtype, device):
+    case, info = Case((1, 8, 9, 21), (20, 45), method), torch.iinfo(dtype)
+    x = extremes(case.shape, dtype, device).contiguous(memory_format=layout)
+    expected = reference.forward(x, reference.interpolate_axes(x, **case.arguments))
+    assert expected.min() < info.min - 1000 and expected.max() > info.max + 1000
+    check_on_each_backend(resizer(case), x, expected)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(65535, torch.uint16), (-32768, torch.int16), (32767, torch.int16)]
+)
+@pytest.mark.parametrize("method", ["area", "linear", "cubic", "linear_aa", "lanczos"])
+def test_16_bit_constants_stay_constant(method, value, dtype, device):
+    for shape, size in (((9, 11), (23, 7)), ((1500,), (3,)), ((23, 22, 9), (1, 1, 4))):
+        case = Case((1, 2, *shape), size, method)
+        x = torch.full(case.shape, value, dtype=dtype, device=device)
+        check_on_each_backend(resizer(case), x, torch.full(case.output_shape, value, dtype=dtype))
+
+
+@pytest.mark.parametrize("rows", [250, 340, 440, 500])
+def test_16_bit_means_of_equal_terms_do_not_drift(rows, device):
+    # Equal terms round the same way at every step, and each column has a value of its own.
+    values = torch.arange(65535 - 255, 65536).to(device, torch.uint16).view(1, 1, 1, -1)
+    x = values.expand(1, 1, 2 * rows, -1).contiguous()
+    expected = values.expand(1, 1, 2, -1)
+    check_on_each_backend(lambda x: interpolate(x, (2, 256), mode="area"), x, expected)
+
+
+@each_sign
+@pytest.mark.parametrize("shape", [(1, 2, 300, 400), (1, 1, 3, 40_001), (1, 1, 9001, 6)], ids=str)
+def test_16_bit_long_means(shape, dtype, device):
+    x = random_tensor(shape, dtype, device=device)
+    for size in ((1, 1), (2, 3)):
+        expected = F.interpolate(x.cpu().double(), size, mode="area")
+        check_on_each_backend(partial(interpolate, size=size, mode="area"), x, expected)
+
+
+@each_sign
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"size": (7, 20), "region": [(-0.3, 1), (1.2, 0.1)]},
+        {"size": (5, 2, 7, 20), "filter": "cubic"},
+        {"size": (3, 4), "filter": "area"},
+    ],
+    ids=["a mirrored region", "four axes", "area"],
+)
+def test_resize_takes_16_bit_integers(options, dtype, device):
+    x = random_tensor((3, 4, 5, 9), dtype, device=device)
+    for fill in (torch.iinfo(dtype).min, torch.iinfo(dtype).max):
+        call = partial(resize, fill=fill, **options)
+        check_on_each_backend(call, x, call(x.double()))
+
+
+@each_sign
+def test_the_other_ways_in_take_16_bit_integers_or_refuse_them(dtype, device):
+    x = random_tensor((1, 2, 4, 6), dtype, device=device)
+    expected = interpolate(x, (8, 12), mode="bilinear")
+    assert_same_bits(patch(F.interpolate)(x, (8, 12), mode="bilinear"), expected)
+    assert_same_bits(interpolate(x, torch.tensor([8, 12]), mode="bilinear"), expected)
+    assert_same_bits(resize(x, out=torch.empty_like(expected)), expected)
+    assert_same_bits(compat.paddle.interpolate(x, (8, 12), mode="bilinear"), expected)
+    # ONNX Runtime truncates every integer.
+    truncated = interpolate(x.double(), (8, 12), mode="bilinear").trunc().to(dtype)
+    assert_same_bits(compat.onnx.resize(x, sizes=[1, 2, 8, 12], mode="linear"), truncated)
+    with pytest.raises(NotImplementedError, match="no gradient"):
+        compat.paddle.bilinear_interp_grad(x, output_grad=expected, out_h=8, out_w=12)
+    with pytest.raises(NotImplementedError, match="must be float64"):
+        fused.argmax(x, (8, 12))
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3_000_001), (1, 1, 300_001, 2), (1, 1, 1200, 1300)])

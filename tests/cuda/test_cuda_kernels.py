@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from support import emulation
-from support.cases import Case
+from support.cases import DTYPES, SATURATING_DTYPES, Case
 from support.checks import assert_matches, assert_same_bits, check_forward, input_gradient, resizer
 from support.cuda_cases import VARIANT_CASES, check_case
 from support.kernels import on_each_instruction_set
@@ -33,7 +33,7 @@ def test_variant(case):
     check_case(case, DEVICE)
 
 
-@given(case=cases())
+@given(case=cases((*DTYPES, *SATURATING_DTYPES)))
 def test_random_call(case):
     check_case(case, DEVICE)
 

@@ -20,7 +20,8 @@ pytestmark = pytest.mark.skipif(
 DIVISION = r"MUFU|CALL"
 # Any use of the float64 units. One conversion of a kernel's argument would be harmless.
 FLOAT64 = r"\bD(ADD|MUL|FMA|SETP)\b|F64(?!.*(UR|c\[))"
-NARROW = r"(RealSum<[^>]*, float>|CopySum|FixedPointSum|ByteMean)"
+IN_FLOAT32 = r"(RealSum<[^>]*, float>|SaturatingSum)"
+NARROW = rf"({IN_FLOAT32}|CopySum|FixedPointSum|ByteMean)"
 
 
 def cuobjdump(*options):
@@ -105,9 +106,9 @@ def test_staging_moves_sixteen_bytes_at_a_time():
 
 
 SUMMING_LOOPS = [
-    (r"sliding_kernel<.*, float>", 2),
-    (r"staged_kernel<.*, float>", 4),
-    (r"gather_kernel<.*, float>.*\)[01]>", 8),
+    (rf"sliding_kernel<.*{IN_FLOAT32}", 2),
+    (rf"staged_kernel<.*{IN_FLOAT32}", 4),
+    (rf"gather_kernel<.*{IN_FLOAT32}.*\)[01]>", 8),
 ]
 
 
@@ -129,6 +130,11 @@ def test_sums_start_several_loads_before_they_use_one(kernel, least):
 def test_sums_have_no_division_in_their_loops(kernel):
     for name, code in kernels(kernel).items():
         assert not any(count(DIVISION, loop) for loop in summing_loops(code)), name
+
+
+def test_16_bit_integers_are_converted_by_adding():
+    for name, code in kernels(r"(sliding|staged)_kernel<.*SaturatingSum").items():
+        assert not any(count("I2F|F2I", loop) for loop in summing_loops(code)), name
 
 
 def test_ptx_ships_and_nothing_in_it_may_be_contracted():

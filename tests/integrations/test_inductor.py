@@ -83,6 +83,14 @@ def test_cheap_resizes_are_fused_with_their_readers_and_keep_our_rules(device):
         torch.testing.assert_close(fused[eager.isfinite()], eager[eager.isfinite()])
 
 
+def test_filtered_integers_are_rounded_before_their_reader(device):
+    def model(x):
+        return interpolate(x, scale_factor=2, mode="bilinear").float()
+
+    x = random_tensor((2, 16, 4, 2), torch.uint16, "channels_last", device)
+    assert_same_bits(torch.compile(model, fullgraph=True)(x), model(x))
+
+
 def test_fused_nearest_serves_every_size(device):
     def top_down(coarse, fine):
         return interpolate(coarse, fine.shape[2:]) + fine

@@ -249,6 +249,20 @@ def test_half_precision_is_rounded_once(dtype):
     assert_close(export(model, IMAGE)(IMAGE), model(IMAGE), rtol=torch.finfo(dtype).eps, atol=1e-5)
 
 
+def test_16_bit_integers_are_rounded_to_even_and_saturate():
+    def model(x):
+        # At these ratios every sum is exact.
+        inputs = [(x > 0.5).mul(65535).to(torch.uint16), (x * 65535 - 32768).to(torch.int16)]
+        modes = ["bicubic", "bilinear"]
+        outputs = [
+            interpolate(y, (x.size(2), 2 * x.size(3)), mode=m)
+            for y, m in zip(inputs, modes, strict=True)
+        ]
+        return [y.int() for y in outputs]
+
+    assert_same(export(model, IMAGE)(IMAGE), model(IMAGE))
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_nan_or_infinity_stays_in_its_window(dynamic):
     model = each_method(["area", "linear_aa_corners"], 4, {"size": (20, 9)})

@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 CSRC = ROOT / "csrc"
 
-CUDA_BASICS = ["cuda/context.h", "cuda/device.cuh", "cuda/walk.h"]
+CUDA_BASICS = ["cuda/context.h", "cuda/device.cuh", "cuda/halves.cuh", "cuda/walk.h"]
 # What each folder of csrc may include, besides itself. A file's name allows only that file.
 MAY_INCLUDE = {
     "core": [],

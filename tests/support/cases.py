@@ -9,6 +9,7 @@ from support.tensors import DENSE_LAYOUTS, VIEW_LAYOUTS, random_tensor
 
 FLOAT_DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 DTYPES = (*FLOAT_DTYPES, torch.uint8)
+SATURATING_DTYPES = (torch.int16, torch.uint16)
 
 # A method is a mode with its options, under a name that holds at every rank.
 METHODS = {

@@ -3,16 +3,22 @@
 import torch
 
 from interp_ext import interpolate
+from support.cases import SATURATING_DTYPES
 from support.kernels import on_each_instruction_set
 from support.oracles import reference
 
 # Relative to the size of the data. For float32 this is the default of torch's `assert_close`.
 FLOAT32_TOLERANCE = 1e-5
 FLOAT64_TOLERANCE = 1e-9
+# In levels, for a float32 sum of 16-bit integers before it is rounded.
+SATURATING_TOLERANCE = 0.25
 
 
 def assert_matches(actual, expected, magnitude=1.0, label=None):
-    """Integers must be equal; floats, the sum of data of that magnitude, rounded once."""
+    """Integers must be equal; floats, the sum of data of that magnitude, rounded once.
+
+    16-bit integers may also be compared with floats, which they must be once rounded and clamped.
+    """
     actual = actual.detach().cpu()
     rtol = atol = 0.0
     if actual.is_floating_point():
@@ -21,6 +27,10 @@ def assert_matches(actual, expected, magnitude=1.0, label=None):
         summing = FLOAT64_TOLERANCE if actual.dtype == torch.float64 else FLOAT32_TOLERANCE
         atol = summing * magnitude + rtol * info.smallest_normal
         actual, expected = actual.double(), expected.double()
+    elif actual.dtype in SATURATING_DTYPES and expected.is_floating_point():
+        info = torch.iinfo(actual.dtype)
+        atol = 0.5 + SATURATING_TOLERANCE
+        actual, expected = actual.double(), expected.double().clamp(info.min, info.max)
     message = None if label is None else lambda text: f"{label}: {text}"
     torch.testing.assert_close(actual, expected.cpu(), rtol=rtol, atol=atol, msg=message)
 

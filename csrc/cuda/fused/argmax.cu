@@ -12,18 +12,6 @@ struct Argmax {
   int label_size;
 };
 
-// torch's build turns off the 16-bit types' own conversions.
-template <class Element, class Sum>
-__device__ __forceinline__ Element narrow(Sum value) {
-  if constexpr (std::is_same_v<Element, __half>) {
-    return __float2half_rn(value);
-  } else if constexpr (std::is_same_v<Element, __nv_bfloat16>) {
-    return __float2bfloat16_rn(value);
-  } else {
-    return value;
-  }
-}
-
 template <class Resizer>
 __global__ void __launch_bounds__(kThreads, Resizer::kLeastBlocks + 1)
     argmax_kernel(const __grid_constant__ Argmax plan) {
@@ -48,8 +36,13 @@ __global__ void __launch_bounds__(kThreads, Resizer::kLeastBlocks + 1)
   if (!plan.values) return;
   with_element<typename Chunk::Sum>(plan.sweep, [&](auto element) {
     using Element = decltype(element);
-    Element* values = static_cast<Element*>(plan.values);
-    tile.for_each_pixel([&](int i, int64_t at) { values[at] = narrow<Element>(winners[i].value); });
+    tile.for_each_pixel([&](int i, int64_t at) {
+      if constexpr (std::is_floating_point_v<Element>) {
+        static_cast<Element*>(plan.values)[at] = winners[i].value;
+      } else {
+        static_cast<uint16_t*>(plan.values)[at] = Element::narrow(winners[i].value);
+      }
+    });
   });
 }
 

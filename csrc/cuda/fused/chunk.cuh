@@ -2,13 +2,11 @@
 // up a window or a weight costs little for each class, whatever the filter.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include <cmath>
 
 #include "cuda/device.cuh"
 #include "cuda/fused/plan.h"
+#include "cuda/halves.cuh"
 
 namespace interp_ext::cuda::fused {
 
@@ -57,12 +55,10 @@ __device__ __forceinline__ Chunk load_chunk(const std::byte* from, int64_t strid
   Chunk chunk;
 #pragma unroll
   for (int k = 0; k < Chunk::kLength; ++k) {
-    if constexpr (std::is_same_v<Element, __half>) {
-      chunk.of[k] = __half2float(__ushort_as_half(__ldg(reinterpret_cast<const uint16_t*>(from))));
-    } else if constexpr (std::is_same_v<Element, __nv_bfloat16>) {
-      chunk.of[k] = __uint_as_float(uint32_t(__ldg(reinterpret_cast<const uint16_t*>(from))) << 16);
-    } else {
+    if constexpr (std::is_floating_point_v<Element>) {
       chunk.of[k] = __ldg(reinterpret_cast<const Element*>(from));
+    } else {
+      chunk.of[k] = Element::widen(__ldg(reinterpret_cast<const uint16_t*>(from)));
     }
     from += k + 1 < count ? stride : 0;
   }

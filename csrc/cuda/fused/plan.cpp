@@ -4,6 +4,8 @@
 #include <array>
 #include <stdexcept>
 
+#include "core/rounding_error.h"
+
 namespace interp_ext::cuda::fused {
 namespace {
 
@@ -25,9 +27,7 @@ double step_of(const FusedAxis& axis) {
 // The most inputs that this many neighbouring outputs can span.
 int64_t span_bound(const Axis& axis, int64_t outputs) {
   // Windows start at whole numbers, and rounding may move them a little.
-  const bool is_wide = axis.precision == Precision::float64 || axis.precision == Precision::exact;
-  const double error = (axis.in + std::abs(axis.post)) * (is_wide ? 0x1p-48 : 0x1p-20);
-  const double slack = outputs == 1 ? 0 : 1 + error;
+  const double slack = outputs == 1 ? 0 : 1 + rounding_error(axis);
   return int64_t(std::min<double>(window_bound(axis) + (outputs - 1) * axis.step + slack, axis.in));
 }
 

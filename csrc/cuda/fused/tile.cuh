@@ -90,8 +90,8 @@ __device__ __forceinline__ Tile tile_of(const Sweep& sweep, const Box& box) {
 template <class Sum, class Use>
 __device__ __forceinline__ void with_element(const Sweep& sweep, Use use) {
   if constexpr (std::is_same_v<Sum, float>) {
-    if (sweep.type == Scalar::float16) return use(__half());
-    if (sweep.type == Scalar::bfloat16) return use(__nv_bfloat16());
+    if (sweep.type == Scalar::float16) return use(Half<Scalar::float16>());
+    if (sweep.type == Scalar::bfloat16) return use(Half<Scalar::bfloat16>());
   }
   use(Sum());
 }

@@ -39,7 +39,7 @@ struct Position {
 
   __device__ __forceinline__ Position(const Gather& plan, int64_t index)
       : plan(plan),
-        sum(plan.bands, plan.byte_bias),
+        sum(plan.bands, plan.conversion),
         place(locate(index, plan.positions)),
         source(static_cast<const Element*>(plan.source) + place.source) {
 #pragma unroll
@@ -58,7 +58,7 @@ struct Position {
   __device__ __forceinline__ Span window_of(const Band& band, int target) const {
     if constexpr (taps == TapSource::boxes) {
       if (band.sampler.kind == Kind::identity) return {0, 1};
-      if (band.adjoint) {
+      if (Sum::kHasAdjoint && band.adjoint) {
         return {first_reader<Kind::nearest, float>(band.sampler, band.axis, target),
                 first_reader<Kind::nearest, float>(band.sampler, band.axis, target + 1)};
       }
@@ -115,7 +115,7 @@ struct Position {
 #pragma unroll
           for (int r = 0; r < kRepeats; ++r) {
             const Element* address = from + r * plan.repeat_source_stride;
-            values[i][r] = Sum::widen(inside && r < repeats ? __ldg(address) : Element(0));
+            values[i][r] = sum.widen(inside && r < repeats ? __ldg(address) : Element(0));
           }
         }
       }
@@ -131,13 +131,13 @@ struct Position {
       sum_from<0>(source, box_weight(), sums);
     } else {
       const Turn turn = turn_along(plan, 0);
-      visit_taps(plan.bands.of[0], plan.bands.memory, place.indices[0], turn.first, 1 << turn.bits,
-                 [&](Span, int64_t j, auto weight) {
-                   if (weight == 0) return;
-                   Values inner = {};
-                   sum_from<1>(source + j * plan.tap_strides[0], 1, inner);
-                   add(sums, sum.weight(weight), inner);
-                 });
+      visit_taps<Sum::kHasAdjoint>(plan.bands.of[0], plan.bands.memory, place.indices[0],
+                                   turn.first, 1 << turn.bits, [&](Span, int64_t j, auto weight) {
+                                     if (weight == 0) return;
+                                     Values inner = {};
+                                     sum_from<1>(source + j * plan.tap_strides[0], 1, inner);
+                                     add(sums, sum.weight(weight), inner);
+                                   });
     }
   }
 
@@ -217,10 +217,10 @@ std::string kernel_name(const char* kernel, TapSource taps) {
 
 const char* const kTeamBranches[] = {"within warps", "across warps", "in parts"};
 
-using WeightedSums = Join<FloatSums, SumList<FixedPointSum, ByteSum<float>, ByteSum<double>>>;
+using WeightedSums = Join<CommonSums, SumList<FixedPointSum, ByteSum<float>, ByteSum<double>>>;
 template <TapSource taps>
 using Sums = std::conditional_t<
-    taps == TapSource::boxes, Join<FloatSums, SumList<ByteMean>>,
+    taps == TapSource::boxes, Join<CommonSums, SumList<ByteMean>>,
     std::conditional_t<taps == TapSource::tables, WeightedSums, Join<CopySums, WeightedSums>>>;
 
 // Adding up the parts needs no weights, so one kernel serves for both sources of them.

@@ -6,6 +6,7 @@
 // fixed order. No thread adds up many terms, so float32 is accurate enough for a sum of any length.
 #pragma once
 
+#include "cuda/kernels/conversion.h"
 #include "cuda/tables/bands.h"
 
 namespace interp_ext::cuda {
@@ -35,7 +36,7 @@ INTERP_HOST_DEVICE constexpr int batch_for(TapSource taps) {
 struct Gather {
   const void* source;
   void* target;
-  double byte_bias;
+  Conversion conversion;
   TapSource taps;
   Bands bands;  // In memory order, except that an untabulated band comes first.
   int64_t tap_strides[kMaxAxes];

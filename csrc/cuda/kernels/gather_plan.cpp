@@ -193,7 +193,7 @@ Gather plan_gather(Problem problem, const Summation& summation, const Context& c
   const bool is_long = summation.method == Method::float64 && problem.type != Scalar::float64 &&
                        (problem.type != Scalar::uint8 || boxes);
 
-  Gather gather{problem.source, problem.target, summation.byte_bias,
+  Gather gather{problem.source, problem.target, describe_conversion(problem.type, summation),
                 boxes ? TapSource::boxes : TapSource::tables};
   describe_positions(gather, problem, is_long ? Method::float32 : summation.method);
   share_out_taps(gather, problem, context);

@@ -14,8 +14,9 @@ class RowFilter {
   static constexpr int kCount = sliding_columns(access, sizeof(Element), taps);
   using Values = Value[kCount];
 
-  __device__ __forceinline__ RowFilter(const Sliding& plan, const Columns<access, kCount>& columns)
-      : plan_(plan) {
+  __device__ __forceinline__ RowFilter(const Sliding& plan, const Sum& sum,
+                                       const Columns<access, kCount>& columns)
+      : plan_(plan), sum_(sum) {
     const auto firsts = columns.look_up(firsts_of(plan, kPixelBand));
 #pragma unroll
     for (int c = 0; c < kCount; ++c) {
@@ -79,17 +80,18 @@ class RowFilter {
           if (weight != 0) packet.load(address);
 #pragma unroll
           for (int i = 0; i < kCount; ++i) {
-            sums[i] = Sum::add(sums[i], weight, Sum::widen(packet[i]));
+            sums[i] = Sum::add(sums[i], weight, sum_.widen(packet[i]));
           }
         } else {
           sums[c] =
-              Sum::add(sums[c], weight, Sum::widen(weight != 0 ? __ldg(address) : Element(0)));
+              Sum::add(sums[c], weight, sum_.widen(weight != 0 ? __ldg(address) : Element(0)));
         }
       }
     }
   }
 
   const Sliding& plan_;
+  const Sum& sum_;
   const Element* plane_;
   unsigned offsets_[kCount];
   Entries<Value, kCount> weights_[taps] = {};
@@ -124,8 +126,8 @@ __device__ __forceinline__ void slide(const Sliding& plan, const Tile& tile) {
   const Columns<access, kCount> columns(plan, tile, plan.to, tile.pixels, thread);
   if (row >= end || columns.idle()) return;
 
-  Filter filter(plan, columns);
-  const Sum sum(plan.bands, plan.byte_bias);
+  const Sum sum(plan.bands, plan.conversion);
+  Filter filter(plan, sum, columns);
   const int width = plan.width(kMiddleBand), height = plan.middle_length.divisor;
   int plane_end = row + height - divide(tile.first_row + row, plan.middle_length).remainder;
 #pragma unroll 1
@@ -189,7 +191,7 @@ std::string kernel_name(int taps) {
   return "sliding<" + Sum::name() + ", " + std::to_string(taps) + ">";
 }
 
-using Sums = Join<CopySums, FloatSums>;
+using Sums = Join<CopySums, CommonSums>;
 
 }  // namespace
 

@@ -77,7 +77,7 @@ __device__ __forceinline__ auto load_row(const Element* row, const Columns<acces
 // Sums the source over the taps of each row, into shared memory.
 template <class Sum, Access access>
 __device__ __forceinline__ void sum_vertically(const Staged& plan, const Tile& tile,
-                                               Sources sources) {
+                                               Sources sources, const Sum& sum) {
   using Element = typename Sum::Element;
   using Value = typename Sum::Value;
   constexpr int kCount = kColumns<Sum, access>;
@@ -115,7 +115,7 @@ __device__ __forceinline__ void sum_vertically(const Staged& plan, const Tile& t
         for (int r = 0; r < kGroupRows; ++r) {
 #pragma unroll
           for (int c = 0; c < kCount; ++c)
-            sums[r][c] = Sum::add(sums[r][c], weights.at[r], Sum::widen(rows[r][c]));
+            sums[r][c] = Sum::add(sums[r][c], weights.at[r], sum.widen(rows[r][c]));
         }
       }
     }
@@ -181,12 +181,12 @@ __global__ void __launch_bounds__(threads_with(kStagedRegisters), 1)
   fill_tile_tables<Sum>(plan, tile);
 
   const Sources sources = find_sources(plan, tile);
+  const Sum sum(plan.bands, plan.conversion);
   if (plan.from.access == Access::scattered) {
-    sum_vertically<Sum, Access::scattered>(plan, tile, sources);
+    sum_vertically<Sum, Access::scattered>(plan, tile, sources, sum);
   } else {
-    sum_vertically<Sum, Access::channels>(plan, tile, sources);  // Also right for `pixels`.
+    sum_vertically<Sum, Access::channels>(plan, tile, sources, sum);  // Also right for `pixels`.
   }
-  const Sum sum(plan.bands, plan.byte_bias);
   __syncthreads();
 
   if (plan.to.access == Access::pixels) {
@@ -206,7 +206,7 @@ std::string kernel_name() {
 const char* const kSourceBranches[] = {"from scattered", "from packets"};
 const char* const kTeamBranches[] = {"vertical teams", "horizontal teams"};
 
-using Sums = Join<FloatSums, SumList<FixedPointSum, ByteSum<float>>>;
+using Sums = Join<CommonSums, SumList<FixedPointSum, ByteSum<float>>>;
 
 }  // namespace
 

@@ -3,11 +3,8 @@
 // whether it is the one for a problem. Its samplers are of no later kind than kLastKind.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
-#include <bit>
-
+#include "cuda/halves.cuh"
+#include "cuda/kernels/conversion.h"
 #include "cuda/tables/weights.cuh"
 
 namespace interp_ext::cuda {
@@ -25,7 +22,7 @@ struct CopySum {
     return method == Method::copy && problem.element_size == sizeof(Word);
   }
 
-  __device__ CopySum(const Bands&, double) {}
+  __device__ CopySum(const Bands&, const Conversion&) {}
   __device__ static Value widen(Element element) { return element; }
   __device__ Value weight(double) const { return 1; }
   __device__ static Value add(Value, Value, Value value) { return value; }
@@ -44,7 +41,7 @@ struct FixedPointSum {
 
   int bits = 0;
 
-  __device__ FixedPointSum(const Bands& bands, double) {
+  __device__ FixedPointSum(const Bands& bands, const Conversion&) {
     for (const Band& band : bands.of) bits += fraction_bits(band, bands.memory);
   }
   __device__ static Value widen(Element element) { return element; }
@@ -57,12 +54,12 @@ struct FixedPointSum {
 struct ByteMean {
   using Element = uint8_t;
   using Value = uint32_t;
-  static constexpr bool kWeighs = true;
+  static constexpr bool kWeighs = true, kHasAdjoint = false;
 
   static std::string name() { return "uint8"; }
   static bool takes(const Problem& problem, Method) { return problem.type == Scalar::uint8; }
 
-  __device__ ByteMean(const Bands&, double) {}
+  __device__ ByteMean(const Bands&, const Conversion&) {}
   __device__ static Value widen(Element element) { return element; }
   __device__ static Value add(Value sum, Value, Value value) { return sum + value; }
 };
@@ -87,13 +84,12 @@ struct RealSum {
 
   Real byte_bias;
 
-  __device__ RealSum(const Bands&, double byte_bias) : byte_bias(Real(byte_bias)) {}
+  __device__ RealSum(const Bands&, const Conversion& conversion)
+      : byte_bias(Real(conversion.byte_bias)) {}
 
   __device__ static Value widen(Element element) {
-    if constexpr (type == Scalar::float16) {
-      return __half2float(__ushort_as_half(element));
-    } else if constexpr (type == Scalar::bfloat16) {
-      return __uint_as_float(uint32_t(element) << 16);
+    if constexpr (sizeof(Element) == 2) {
+      return Half<type>::widen(element);
     } else {
       return element;
     }
@@ -106,11 +102,8 @@ struct RealSum {
   }
 
   __device__ Element narrow(Value sum) const {
-    if constexpr (type == Scalar::float16) {
-      return __half_as_ushort(__float2half_rn(sum));
-    } else if constexpr (type == Scalar::bfloat16) {
-      // CUDA 12.0 has no __bfloat16_as_ushort for GPUs before sm_80.
-      return std::bit_cast<uint16_t>(__float2bfloat16_rn(sum));
+    if constexpr (sizeof(Element) == 2) {
+      return Half<type>::narrow(sum);
     } else if constexpr (type == Scalar::uint8) {
       return Element(clamped(int(sum + byte_bias), 0, 255));
     } else {
@@ -125,6 +118,41 @@ using Float32Sum = RealSum<Scalar::float32, float, float>;
 using Float64Sum = RealSum<Scalar::float64, double, double>;
 template <class Real>
 using ByteSum = RealSum<Scalar::uint8, uint8_t, Real>;
+
+// int16 and uint16, summed in float32. Instructions that convert to or from integers run at a
+// quarter of the rate of additions, or less, so it converts by adding.
+struct SaturatingSum {
+  using Element = uint16_t;
+  using Value = float;
+  static constexpr bool kWeighs = true, kHasAdjoint = false;
+  static constexpr Kind kLastKind = Kind::stretched;
+
+  static std::string name() { return "16-bit integers"; }
+  static bool takes(const Problem& problem, Method method) {
+    return (problem.type == Scalar::int16 || problem.type == Scalar::uint16) &&
+           method == Method::float32;
+  }
+
+  const Conversion& conversion;
+
+  __device__ SaturatingSum(const Bands&, const Conversion& conversion) : conversion(conversion) {}
+
+  __device__ Value widen(Element element) const {
+    return __uint_as_float(__float_as_uint(conversion.origin) ^ element) - conversion.origin;
+  }
+
+  __device__ Value weight(Value real) const { return real; }
+
+  __device__ static Value add(Value sum, Value weight, Value value) {
+    return std::fma(weight, value, sum);
+  }
+
+  // The addition rounds to a whole number, ties to even, and leaves it in the low bits.
+  __device__ Element narrow(Value sum) const {
+    const float within = std::fmin(std::fmax(sum, conversion.lowest), conversion.highest);
+    return Element(__float_as_uint(within + 0x1.8p23f));
+  }
+};
 
 // Narrows sums into a packet. Two 16-bit values are rounded and packed by one instruction.
 template <class Sum, int length>
@@ -172,6 +200,7 @@ template <class First, class Second>
 using Join = decltype(First() + Second());
 
 using CopySums = SumList<CopySum<uint8_t>, CopySum<uint16_t>, CopySum<uint32_t>>;
-using FloatSums = SumList<Float32Sum, Float16Sum, BFloat16Sum, Float64Sum>;
+// Every kernel that filters floats has these.
+using CommonSums = SumList<Float32Sum, Float16Sum, BFloat16Sum, Float64Sum, SaturatingSum>;
 
 }  // namespace interp_ext::cuda

@@ -62,7 +62,8 @@ int64_t jobs_of(const Tiling& tiling, int band) {
 std::optional<Tiling> describe_tiling(const Problem& problem, const Summation& summation,
                                       Sampling sampling, const Context& context) {
   const auto [pixel, channel] = choose_columns(problem);
-  std::optional<Tiling> tiling(Tiling{problem.source, problem.target, summation.byte_bias});
+  std::optional<Tiling> tiling(
+      Tiling{problem.source, problem.target, describe_conversion(problem.type, summation)});
   const Dim* resized[kMaxAxes] = {&kUnitDim, &kUnitDim, pixel};
   int band = kMiddleBand;
   for (const bool unchanged : {false, true}) {

@@ -8,6 +8,7 @@
 
 #include <optional>
 
+#include "cuda/kernels/conversion.h"
 #include "cuda/tables/bands.h"
 
 namespace interp_ext::cuda {
@@ -48,7 +49,7 @@ struct Tiling {
 
   const void* source;
   void* target;
-  double byte_bias;
+  Conversion conversion;
   Bands bands;
   Walk<uint32_t> rows;  // The middle axis is innermost, and the outer axis next.
   Divider<uint32_t> middle_length, outer_length;

@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "core/rounding_error.h"
+
 namespace interp_ext::cuda {
 namespace {
 
@@ -15,17 +17,11 @@ constexpr int64_t kLongestRepeatedTotal = 64;
 constexpr int64_t kSmallTableBytes = 1 << 20;
 constexpr double kLeastStep = 0x1p-63;
 
-// How far rounding can move two coordinates apart, in input pixels.
-double rounding_error(const Axis& axis) {
-  const bool wide = axis.precision == Precision::float64 || axis.precision == Precision::exact;
-  return (axis.in + std::abs(axis.post)) * (wide ? 0x1p-48 : 0x1p-20);
-}
-
 // Extra sources to allow in a span, because window starts are rounded down and may be inexact.
 double span_slack(const Band& band) {
   // A sampler adds an antialiasing filter's support in float32.
   const double support = band.sampler.kind == Kind::stretched ? band.sampler.support : 0;
-  return 1 + (rounding_error(band.axis) + support * 0x1p-20) *
+  return 1 + (rounding_error(band.axis) + support * kFloat32Error) *
                  (band.adjoint ? sources_per_target(band) : 1);
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/integers.h"
+#include "core/rounding_error.h"
 
 namespace interp_ext::cuda {
 namespace {
@@ -89,9 +90,7 @@ double most_inner_readers(const Sampler& sampler, const Axis& axis, Scalar type)
     return divide_up(int(window) * kOne, step_of(sampler.line));
   }
   const bool exact = sampler.in_float32 && !stretched && is_exact_in_float32(sampler);
-  const double error =
-      (axis.in + std::abs(axis.post) + window) * (sampler.in_float32 ? 0x1p-20 : 0x1p-48);
-  return std::ceil((window + (exact ? 0 : error)) / axis.step);
+  return std::ceil((window + (exact ? 0 : rounding_error(axis, window))) / axis.step);
 }
 
 template <Kind kind, class Real>

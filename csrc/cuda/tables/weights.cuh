@@ -46,13 +46,13 @@ struct Table {
   }
 };
 
-template <class Real, class Use>
+template <bool may_be_adjoint, class Real, class Use>
 __device__ __forceinline__ Span visit_taps_in(const Band& band, std::byte* memory, int64_t target,
                                               int lane, int lanes, Use use) {
   const auto total = [&](const Taps<Real>& taps, int64_t d) {
     return band.totals == kAbsent ? taps.total() : Real(table_at<double>(memory, band.totals)[d]);
   };
-  if (band.adjoint) {
+  if (may_be_adjoint && band.adjoint) {
     const Span window = readers<Real>(band.axis, {target, target + 1});
 #pragma unroll 1
     for (int64_t d = window.first + lane; d < window.end; d += lanes) {
@@ -73,12 +73,12 @@ __device__ __forceinline__ Span visit_taps_in(const Band& band, std::byte* memor
 }
 
 // Calls `use(window, source, weight)` for taps lane, lane + lanes, ... of the target's window, and
-// returns that window.
-template <class Use>
+// returns that window. Without `may_be_adjoint` it is less than half of the code.
+template <bool may_be_adjoint = true, class Use>
 __device__ __forceinline__ Span visit_taps(const Band& band, std::byte* memory, int64_t target,
                                            int lane, int lanes, Use use) {
   return with_coordinate_type(band.axis, [&](auto real) __attribute__((always_inline)) {
-    return visit_taps_in<decltype(real)>(band, memory, target, lane, lanes, use);
+    return visit_taps_in<may_be_adjoint, decltype(real)>(band, memory, target, lane, lanes, use);
   });
 }
 

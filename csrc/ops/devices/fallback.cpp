@@ -130,7 +130,7 @@ void run_with_torch_ops(const Pass& pass) {
     sums = copies ? sums.index_select(dims[i], matrix[0].indices.flatten().to(sums.device()))
                   : multiply(matrix, sums, dims[i]);
   }
-  store_sums(sums, as_movable(pass.target), summation);
+  store_sums(sums, copies ? as_movable(pass.target) : pass.target, summation);
 }
 
 TORCH_LIBRARY_IMPL(interp_ext, CompositeExplicitAutograd, library) {

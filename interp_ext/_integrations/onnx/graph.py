@@ -24,6 +24,7 @@ _ARITHMETIC: dict[np.ufunc, str] = {
     np.absolute: "Abs",
     np.floor: "Floor",
     np.ceil: "Ceil",
+    np.rint: "Round",
     np.minimum: "Min",
     np.maximum: "Max",
     np.sin: "Sin",

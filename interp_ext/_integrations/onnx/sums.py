@@ -43,6 +43,9 @@ def apply_taps(x: Symbol, rank: int, rules: Rules, axes: list[Taps], fill: Value
         y = cast(x, np.float32 if is_narrow else np.float64)
         for taps in _shrinking_first(axes):
             y = _weighted_sum(y, rank, taps)
+        if rules.dtype in ("int16", "uint16"):
+            limits = np.iinfo(rules.dtype)
+            y = clip(np.rint(y), limits.min, limits.max)
     y = cast(y, x.dtype)
     for taps in axes:
         y = _fill(y, rank, taps, fill)

@@ -34,8 +34,8 @@ def interpolate_axes(
             outputs = int(inputs * scale)
         if recompute_scale_factor or align_corners or mode == "area":
             scale = None
-        plain_float_cubic = mode.endswith("cubic") and not antialias and x.is_floating_point()
-        if outputs != inputs or (plain_float_cubic and scale not in (None, 1)):
+        plain_cubic = mode.endswith("cubic") and not antialias and x.dtype != torch.uint8
+        if outputs != inputs or (plain_cubic and scale not in (None, 1)):
             rule = _rule(mode, align_corners, antialias)
             arithmetic = _arithmetic(mode, x.dtype, inputs, outputs)
             axes[dim] = Axis(inputs, outputs, scale=scale, arithmetic=arithmetic, **rule)
@@ -43,7 +43,7 @@ def interpolate_axes(
 
 
 def forward(x, axes):
-    """The resized tensor: float64 for floating data, otherwise exact and of the input's dtype."""
+    """The resized tensor: exact for uint8 and for copied integers, and otherwise in float64."""
     x = x.detach().cpu()
     if all(axis.is_nearest for axis in axes.values()):
         for dim, axis in axes.items():

@@ -47,6 +47,7 @@ inline void __assert_fail(const char* assertion, auto...) { failed_assertion = a
 inline int __clz(int bits) { return std::countl_zero(unsigned(bits)); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
 inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }
 inline bool __isGlobal(const void* address) { return !emulator::is_shared(address); }
@@ -90,11 +91,13 @@ enum cudaError_t {
   cudaSuccess,
   cudaErrorInvalidValue,
   cudaErrorInvalidDeviceFunction = 98,
+  cudaErrorInvalidKernelImage = 200,
   cudaErrorNoKernelImageForDevice = 209,
   cudaErrorInvalidPtx = 218,
   cudaErrorJitCompilerNotFound = 221,
   cudaErrorUnsupportedPtxVersion,
   cudaErrorJitCompilationDisabled,
+  cudaErrorSymbolNotFound = 500,
   cudaErrorIllegalAddress = 700,
 };
 // Each is an index into emulator::attributes.
