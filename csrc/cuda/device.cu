@@ -39,7 +39,11 @@ std::string why_kernels_cannot_run() {
   switch (error) {
     case cudaErrorNoKernelImageForDevice:
     case cudaErrorInvalidDeviceFunction:
+    case cudaErrorSymbolNotFound:  // Some releases of CUDA say this instead.
       return because("the build has no code for this GPU");
+    case cudaErrorInvalidKernelImage:
+      return because(
+          "the driver is too old to read the build's code. Update it, or use an older toolkit");
     case cudaErrorUnsupportedPtxVersion:
     case cudaErrorInvalidPtx:
       return because(

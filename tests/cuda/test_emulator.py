@@ -45,6 +45,8 @@ def test_the_self_check_reaches_every_variant_of_every_kernel():
     [
         (0, "^$"),
         (209, "no code for this GPU"),
+        (500, "no code for this GPU"),
+        (200, "too old to read"),
         (222, "driver is too old"),
         (223, "compiler is unavailable"),
         (700, "^throws"),
