@@ -1,6 +1,7 @@
 # make test       run the tests; ARGS="-k uint8" goes to pytest
 # make bench      check and time the workloads beside torch; ARGS=--help lists the options
 # make bench-fused  the same for the fused operators, with their peak memory
+# make bench-preprocess  image preprocessing beside torchvision and its peers
 # make sanitize   run the ops and the CPU kernels under AddressSanitizer and UBSan (Linux, GCC)
 # make emulate    run the CUDA kernels on an emulated device, under the same sanitizers
 # make gpu-check  build, test and time on a GPU, offline, with python3's torch; RESULTS=<folder>
@@ -40,9 +41,10 @@ UNDER_SANITIZERS = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) 
 SANITIZED := build/sanitize/lib
 SANITIZED_TESTS := $(addprefix api/test_,autograd bad_input dtypes inter_area layout operator resize) \
   $(addprefix kernels/test_,batches engine_paths few_lines large_random non_finite properties threads values) \
-  $(addprefix fused/test_fused_,bad_input bits extremes paths values)
+  $(addprefix fused/test_fused_,bad_input bits extremes paths values) \
+  $(addprefix preprocess/test_preprocess_,arguments values)
 
-.PHONY: test bench bench-fused sanitize lint build clean always
+.PHONY: test bench bench-fused bench-preprocess sanitize lint build clean always
 .DELETE_ON_ERROR:
 
 test: $(STAMPS)/extra-test build
@@ -54,6 +56,9 @@ bench: $(STAMPS)/extra-bench build
 # The whole jobs run transformers' models, which come with the tests' packages.
 bench-fused: $(STAMPS)/extra-test build
 	$(PYTHON) -m benchmarks.fused $(ARGS)
+
+bench-preprocess: $(STAMPS)/extra-test $(STAMPS)/extra-image-peers build
+	$(PYTHON) -m benchmarks.preprocess $(ARGS)
 
 # Run from the sanitized package's folder, so that it is the one imported. The engines also count
 # how often each line runs, and the last test checks that none was left out.

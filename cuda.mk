@@ -10,9 +10,11 @@ EMULATED_TESTS := cuda/test_cuda_kernels cuda/test_cuda_plans cuda/test_emulator
   $(addprefix api/test_,bad_input dtypes inter_area operator resize) \
   $(addprefix kernels/test_,huge_tensors non_finite torch_faults values) \
   cuda/test_cuda_fused cuda/test_cuda_fused_plans $(addprefix fused/test_fused_,bad_input extremes values) \
+  cuda/test_cuda_preprocess preprocess/test_preprocess_values \
   $(addprefix compat/test_,ascend caffe2 odla onnx_resize paddle)
 # Outputs of gigabytes would take the emulated device minutes.
-EMULATED_ARGS := -k "not output_of_many_planes and not output_with_one_long_axis"
+# Nor does a GPU get PIL images.
+EMULATED_ARGS := -k "not output_of_many_planes and not output_with_one_long_axis and not several_blocks"
 
 RESULTS := build/gpu-check
 # The environment's own Python, unless PYTHON was given: there may be no network to make a .venv.

@@ -35,6 +35,9 @@ _library.interp_ext_instruction_set.restype = ctypes.c_char_p
 _build_info = importlib.import_module("interp_ext._build_info")
 _C = importlib.import_module("interp_ext._C")
 _C.bind_has_cuda_kernels(ctypes.cast(_library.interp_ext_has_cuda_kernels, ctypes.c_void_p).value)
+_C.bind_preprocess_sources(
+    ctypes.cast(_library.interp_ext_preprocess_sources, ctypes.c_void_p).value
+)
 # For the warning about a GPU without kernels. On AMD's, building again would not help.
 _remedy = "." if torch.version.hip else f", then {how_to_rebuild()}"
 _library.interp_ext_describe_build(
@@ -50,6 +53,8 @@ CUDA_ROUTES, use_cuda_route = controls.ROUTES, cuda_controls.use_route
 
 # Takes the arguments of `interpolate`, and returns None unless they are of the plainest kind.
 interpolate_if_plain: Callable[..., torch.Tensor | None] = _C.interpolate_if_plain
+# The same for `preprocess`. After `like` it also takes a function that returns Pillow's release.
+preprocess_if_plain: Callable[..., torch.Tensor | None] = _C.preprocess_if_plain
 add_plain_mode: Callable[[str, int, bool | None, bool, Rules], None] = _C.add_plain_mode
 # From an axis's lengths, its scale, the rules and whether the data is float64: for each output, the
 # first input that it reads and the weights from there on.

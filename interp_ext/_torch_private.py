@@ -48,6 +48,12 @@ def allow_in_saved_programs(named_tuple: type, name: str) -> None:
         torch.utils._pytree._register_namedtuple(named_tuple, serialized_type_name=name)
 
 
+def has_hooks(step: object) -> bool:
+    """Whether calling it runs more than its class's `forward`."""
+    own = getattr(step, "__dict__", {})
+    return any(own.get(name) for name in ("_forward_hooks", "_forward_pre_hooks", "forward"))
+
+
 # TorchScript is leaving torch piece by piece. Where a piece is gone, there is nothing to support.
 _jit = getattr(torch, "jit", None)
 is_jit_tracing: Callable[[], bool] = getattr(_jit, "is_tracing", _never)

@@ -49,7 +49,7 @@ SANITIZE = (
     "--launch-timeout=0 --error-exitcode=1 "
 )
 DEVICE = "tests/cuda/test_cuda_device.py tests/cuda/test_cuda_fused_device.py"
-KERNELS = "tests/cuda/test_cuda_kernels.py tests/cuda/test_cuda_fused.py"
+KERNELS = " ".join(f"tests/cuda/test_cuda_{name}.py" for name in ("kernels", "fused", "preprocess"))
 VARIANTS = f"{PYTEST} {KERNELS} -k 'variant or misaligned'"
 # Each test that takes a device, but for the slowest kinds.
 OTHER_TESTS = (

@@ -34,10 +34,14 @@ struct Image {
   // The last of 2 or 4 channels is alpha, and the others are multiplied by it while filtered.
   bool premultiplies;
   bool flips;  // Whether the whole canvas is mirrored from left to right.
+  // On the CPU only: where each row of the crop starts, if they are not evenly spaced. The height's
+  // stride is then 0. Pillow keeps a large image in several blocks.
+  const uint8_t* const* rows = nullptr;
 };
 
 // A byte of this channel becomes fma(byte, gain, bias): in float64 if the target has that type, and
-// otherwise in float32. A uint8 target takes the byte as it is.
+// otherwise in float32. The portable engine may round the product first. A uint8 target takes the
+// byte as it is.
 struct Channel {
   double gain, bias;
   double fill;  // What the target holds where no image covers it.

@@ -7,6 +7,7 @@
 
 #include "core/export.h"
 #include "cuda/fused/fused.h"
+#include "cuda/preprocess/preprocess.h"
 #include "cuda/resize.h"
 
 namespace interp_ext::cuda {
@@ -81,6 +82,7 @@ INTERP_EXPORT const char* interp_ext_cuda_variants() {
   std::string rows;
   for (const std::string& variant : all_variants()) rows += variant + '\n';
   for (const std::string& variant : all_fused_variants()) rows += variant + '\n';
+  for (const std::string& variant : all_preprocess_variants()) rows += variant + '\n';
   return kept(rows);
 }
 

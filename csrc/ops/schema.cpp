@@ -37,6 +37,17 @@ TORCH_LIBRARY(interp_ext, library) {
   define_fused("resize_softmax_backward",
                ", Tensor target, Tensor? weight, int ignore_index, float label_smoothing, "
                "Tensor grad_loss, Tensor? grad_prob_sum, bool squared) -> Tensor");
+
+  // ops/preprocess/recipe.h says what these mean. torch.compile fails on an argument named `mode`.
+  const std::string recipe =
+      "Tensor[] images, SymInt[] size, bool shorter_side, SymInt[] crop, SymInt[] canvas, "
+      "SymInt[] offset, bool center, SymInt[] flip, float[]? fill, str interpolation, bool "
+      "antialias, "
+      "str? like, int pillow_release, float[] mean, float[] std, ScalarType dtype";
+  library.def(("preprocess(" + recipe + ", MemoryFormat memory_format) -> Tensor").c_str(),
+              {at::Tag::pt2_compliant_tag});
+  library.def(("preprocess_into(Tensor(a!) out, " + recipe + ") -> ()").c_str(),
+              {at::Tag::pt2_compliant_tag});
 }
 
 }  // namespace interp_ext

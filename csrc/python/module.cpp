@@ -6,6 +6,7 @@
 #include "core/table.h"
 #include "ops/call.h"
 #include "python/fast_path.h"
+#include "python/preprocess_call.h"
 
 namespace interp_ext {
 namespace {
@@ -115,15 +116,29 @@ PyObject* interpolate_if_plain(PyObject*, PyObject* const* values, Py_ssize_t co
   END_HANDLE_TH_ERRORS
 }
 
+// Returns None unless the call is plain.
+PyObject* preprocess_if_plain(PyObject*, PyObject* const* values, Py_ssize_t count) {
+  HANDLE_TH_ERRORS
+  TORCH_INTERNAL_ASSERT(count == PreprocessCall::kParameters);
+  PreprocessCall call;
+  if (!call.read(values)) Py_RETURN_NONE;
+  return THPVariable_Wrap(call.run());
+  END_HANDLE_TH_ERRORS
+}
+
 }  // namespace
 
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module, py::mod_gil_not_used()) {
   static PyMethodDef fast_calls[] = {
       {"interpolate_if_plain", reinterpret_cast<PyCFunction>(interpolate_if_plain), METH_FASTCALL},
+      {"preprocess_if_plain", reinterpret_cast<PyCFunction>(preprocess_if_plain), METH_FASTCALL},
       {}};
   if (PyModule_AddFunctions(module.ptr(), fast_calls) < 0) throw py::error_already_set();
   module.def("bind_has_cuda_kernels", [](uintptr_t address) {
     has_cuda_kernels = reinterpret_cast<decltype(has_cuda_kernels)>(address);
+  });
+  module.def("bind_preprocess_sources", [](uintptr_t address) {
+    preprocess_sources = reinterpret_cast<PreprocessSources*>(address);
   });
   // The wrapper turns the warning into Python's.
   module.def("has_cuda_kernels",

@@ -9,13 +9,16 @@ import torch
 
 from interp_ext._cuda.controls import ROUTES, Controls
 from interp_ext._cuda.fused_calls import FUSED_CALLS, FusedCall
+from interp_ext._cuda.preprocess_calls import PREPROCESS_CALLS, PreprocessCall
 from interp_ext._cuda.variant_calls import CALLS, PLANNED_FOR, Call
 from interp_ext.functional import interpolate
+
+AnyCall = Call | FusedCall | PreprocessCall
 
 
 class Trial(NamedTuple):
     route: str
-    call: Call | FusedCall
+    call: AnyCall
     seed: int
     expected: dict[str, torch.Tensor]
 
@@ -26,11 +29,11 @@ class Outcome(NamedTuple):
 
 
 def solve_on_cpu(calls: Sequence[Call] = CALLS) -> list[Trial]:
-    """Those calls on every route, and the fused calls."""
+    """Those calls on every route, and the fused and preprocessing calls."""
     # The fused kernels have no routes. Their tiles are fullest on the smallest device.
     smallest = min(ROUTES, key=lambda route: PLANNED_FOR[route].multiprocessors)
-    pairs: list[tuple[str, Call | FusedCall]] = [*product(ROUTES, calls)]
-    pairs += product([smallest], FUSED_CALLS)
+    pairs: list[tuple[str, AnyCall]] = [*product(ROUTES, calls)]
+    pairs += product([smallest], [*FUSED_CALLS, *PREPROCESS_CALLS])
     # Each has its own data, or an output left unwritten could hold the right answer from before.
     return [
         Trial(route, call, seed, _results(call, seed, torch.device("cpu")))
@@ -75,9 +78,9 @@ def _agrees(actual: torch.Tensor, expected: torch.Tensor) -> bool:
     return torch.allclose(actual.double(), expected.double(), rounding, summing)
 
 
-def _results(call: Call | FusedCall, seed: int, device: torch.device) -> dict[str, torch.Tensor]:
+def _results(call: AnyCall, seed: int, device: torch.device) -> dict[str, torch.Tensor]:
     """The output and any gradient, on the CPU."""
-    if isinstance(call, FusedCall):
+    if not isinstance(call, Call):
         return call.results(seed, device)
     generator = torch.Generator().manual_seed(seed)
 

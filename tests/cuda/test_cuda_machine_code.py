@@ -142,3 +142,10 @@ def test_ptx_ships_and_nothing_in_it_may_be_contracted():
     arithmetic = set(re.findall(r"\b(?:mul|add|sub)[.\w]*\.f(?:32|64)\b", cuobjdump("--dump-ptx")))
     assert arithmetic
     assert [name for name in arithmetic if ".rn." not in name] == []
+
+
+def test_preprocessing_filters_in_integers():
+    for name, code in kernels(r"preprocessing::.*(first|second)_kernel").items():
+        loops = [loop for loop in inner_loops(code) if count("LDG", loop)]
+        assert loops and not any(count(f"{DIVISION}|F(FMA|MUL)", loop) for loop in loops), name
+        assert "(interp_ext::Scalar)0" in name or not count(FLOAT64, code), name

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from support import emulation
-from support.cuda_cases import VARIANT_CASES, check_case, check_fused_calls
+from support.cuda_cases import VARIANT_CASES, check_case, check_fused_calls, check_preprocess_calls
 
 from interp_ext import _native, interpolate
 from interp_ext._cuda import variant_check
@@ -92,8 +92,9 @@ def complaint_with(check=check_variant_cases, **faults):
 
 @pytest.mark.parametrize("barrier", BARRIERS)
 def test_a_missing_barrier_is_caught(barrier):
-    check_fused = partial(check_fused_calls, "cpu", emulation.controls())
-    check = check_fused if "fused" in barrier else check_variant_cases
+    own = {"fused": check_fused_calls, "preprocess": check_preprocess_calls}
+    calls = own.get(Path(barrier).parent.name)
+    check = partial(calls, "cpu", emulation.controls()) if calls else check_variant_cases
     complaint = complaint_with(check, skipped_barrier=barrier)
     assert re.search("are not (close|equal)|Sanitizer|runtime error", complaint)
 

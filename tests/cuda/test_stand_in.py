@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 PYTEST = ("-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider")
 DEVICE_TESTS = "tests/cuda/test_cuda_device.py"
 FUSED_TESTS = "tests/cuda/test_cuda_fused_device.py"
+OTHER_TESTS = ("tests/cuda/test_cuda_preprocess.py", "tests/cuda/stand_in/glue_checks.py")
 
 
 def run_python(*arguments, **settings):
@@ -38,9 +39,7 @@ def run_python(*arguments, **settings):
 
 
 def test_the_binding_passes_its_checks_and_the_tests_for_a_gpu():
-    status, output = run_python(
-        *PYTEST, DEVICE_TESTS, FUSED_TESTS, "tests/cuda/stand_in/glue_checks.py", DEVICES=8
-    )
+    status, output = run_python(*PYTEST, DEVICE_TESTS, FUSED_TESTS, *OTHER_TESTS, DEVICES=8)
     assert status == 0, output
     assert re.search(r"\d+ passed, 1 skipped", output)  # It needs 16 GiB.
 

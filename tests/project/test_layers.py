@@ -22,22 +22,26 @@ MAY_INCLUDE = {
     "cuda/tables": ["core", *CUDA_BASICS],
     "cuda/kernels": ["core", *CUDA_BASICS, "cuda/tables"],
     "cuda/fused": ["core", *CUDA_BASICS],
-    "cuda": ["core", "cuda/fused/fused.h", "cuda/kernels"],
+    "cuda/preprocess": ["core", *CUDA_BASICS],
+    "cuda": ["core", "cuda/fused/fused.h", "cuda/kernels", "cuda/preprocess/preprocess.h"],
     "ops": ["core"],
     "ops/fused": ["core", "ops"],
+    "ops/preprocess": ["core", "ops"],
     "ops/devices": [
         "core",
         "ops",
         "ops/fused/backend.h",
+        "ops/preprocess/backend.h",
         "cpu/engine.h",
         "cpu/runtime/caches.h",
         "cpu/runtime/threads.h",
         "cuda/context.h",
         "cuda/controls.h",
         "cuda/fused/fused.h",
+        "cuda/preprocess/preprocess.h",
         "cuda/resize.h",
     ],
-    "python": ["core", "ops/call.h"],
+    "python": ["core", "ops/call.h", "ops/preprocess/call.h", "ops/preprocess/recipe.h"],
 }
 SOURCES = sorted(path for path in CSRC.rglob("*") if path.is_file())
 

@@ -46,6 +46,7 @@ def test_a_wrong_result_fails(run_command, monkeypatch):
 def test_a_faulty_variant_is_named(dtype, monkeypatch):
     call = Call((1, 2, 4, 5), (6, 7), "linear", dtype, "channel_slice")
     monkeypatch.setattr(variant_check, "FUSED_CALLS", [])
+    monkeypatch.setattr(variant_check, "PREPROCESS_CALLS", [])
     launch = Launch("kernel", 1, 32, 0, 1, ["kernel from packets"])
     controls = mock.Mock(launches_of=lambda function: (function(), [launch])[1])
     trials = variant_check.solve_on_cpu([call])

@@ -43,6 +43,9 @@ int64_t WidthFiltered::make(int64_t y) {
       batch.to[plane * rows + r] = this->row(row) + plane * layout().plane_stride;
     }
   }
+  if (const Layout& given = source_.layout(); given.are_apart) {
+    batch.limit = *std::max_element(batch.from, batch.from + rows) + (given.limit - given.data);
+  }
   const int64_t upcoming_end = source_.are_given() ? std::min(span().end, y + 2 * rows) : 0;
   for (int plane = 0; plane < source_.format().planes(); ++plane) {
     for (int64_t row = y + rows; row < upcoming_end; ++row) {

@@ -17,6 +17,8 @@ class Rows {
     const char* limit;  // Nothing may be read at or past it.
     const int64_t* numbers = nullptr;
     int64_t mask = -1;  // Less than all bits in a ring buffer.
+    // Whether each row has a limit of its own, as far from its start as `limit` is from `data`.
+    bool are_apart = false;
   };
 
   // Rows that exist already. `width` is in pixels.

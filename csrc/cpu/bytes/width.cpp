@@ -74,9 +74,10 @@ void stage_last(const WidthFilter::Batch& batch, int64_t x, RawVector gather, Ra
   constexpr int kCount = kPlanar ? kStrands * kRows : kRows;
   char copies[kCount][16] = {};
   const char* rows[kCount];
+  // No row needs more than the highest has.
+  const int64_t bytes = batch.limit - *std::max_element(batch.from, batch.from + kCount) - x;
   for (int r = 0; r < kCount; ++r) {
-    copy_short(copies[r], batch.from[r] + x,
-               std::min<int64_t>(16, batch.limit - batch.from[r] - x));
+    copy_short(copies[r], batch.from[r] + x, bytes);
     rows[r] = copies[r];
   }
   const int64_t start[] = {0};

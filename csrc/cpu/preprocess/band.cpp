@@ -94,9 +94,17 @@ void write_covered(const PreprocessProblem& problem, const Band& band, Span rows
 
   const uint8_t* corner = image.data + band.channels.first * image.channel_stride +
                           width->sources.first * image.width.stride - format.order[0];
-  Rows given({reinterpret_cast<char*>(const_cast<uint8_t*>(corner)), image.height.stride,
-              image.channel_stride, limit_of(image, problem.channels.size()), height->rows.data()},
-             format, width->sources.size(), sources);
+  Rows::Layout layout{reinterpret_cast<char*>(const_cast<uint8_t*>(corner)), image.height.stride,
+                      image.channel_stride, limit_of(image, problem.channels.size()),
+                      height->rows.data()};
+  std::vector<int64_t> row_offsets;
+  if (image.rows) {
+    for (const int64_t y : height->rows) {
+      row_offsets.push_back(intptr_t(image.rows[y]) - intptr_t(image.rows[0]));
+    }
+    layout.row_stride = 1, layout.numbers = row_offsets.data(), layout.are_apart = true;
+  }
+  Rows given(layout, format, width->sources.size(), sources);
   Rows* last = &given;
   std::optional<Gathered> gathered;
   std::optional<HeightFiltered> tall;

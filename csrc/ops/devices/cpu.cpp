@@ -9,6 +9,7 @@
 #include "ops/devices/huge_pages.h"
 #include "ops/devices/threads.h"
 #include "ops/fused/backend.h"
+#include "ops/preprocess/backend.h"
 
 namespace interp_ext {
 namespace {
@@ -50,7 +51,28 @@ void run_fused(const at::Tensor& input, const FusedProblem& problem) {
                    input.sizes());
 }
 
+void run_preprocess(c10::Device, const PreprocessProblem& problem) {
+  const cpu::Engine* engine = chosen_engine();
+  TORCH_CHECK_NOT_IMPLEMENTED(engine && engine->preprocess, "this engine can't preprocess");
+  try {
+    engine->preprocess(problem, torch_threads());
+    return;
+  } catch (const std::bad_alloc&) {
+  } catch (const std::length_error&) {
+  }
+  TORCH_CHECK_WITH(OutOfMemoryError, false, "can't allocate the tables and rows to preprocess");
+}
+
+constexpr PreprocessBackend kPreprocessBackend{allocate_as, run_preprocess};
+
 }  // namespace
+
+// The PreprocessSources of ops/preprocess/call.h.
+INTERP_EXPORT void interp_ext_preprocess_sources(Sources sources, const Recipe& recipe,
+                                                 c10::MemoryFormat format, const at::Tensor* out,
+                                                 at::Tensor& result) {
+  result = preprocess_sources(kPreprocessBackend, {}, sources, recipe, format, out);
+}
 
 // Frees the output that is kept for reuse, and the calling thread's plans.
 INTERP_EXPORT void interp_ext_empty_cache() {
@@ -61,6 +83,7 @@ INTERP_EXPORT void interp_ext_empty_cache() {
 TORCH_LIBRARY_IMPL(interp_ext, CPU, library) {
   register_backend<allocate, run>(library);
   register_fused_backend(library, {allocate_as, run_fused});
+  register_preprocess_backend(library, kPreprocessBackend);
 }
 
 }  // namespace interp_ext

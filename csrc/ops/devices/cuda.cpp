@@ -9,10 +9,12 @@
 #include <mutex>
 
 #include "cuda/controls.h"
+#include "cuda/preprocess/preprocess.h"
 #include "cuda/resize.h"
 #include "ops/backend.h"
 #include "ops/devices/fallback.h"
 #include "ops/devices/gpus.h"
+#include "ops/preprocess/backend.h"
 
 namespace interp_ext {
 namespace {
@@ -47,6 +49,12 @@ void run(const Pass& pass) {
   launch_on(device, [&](const auto& context) { cuda::resize(describe_problem(pass), context); });
 }
 
+void run_preprocess(c10::Device device, const PreprocessProblem& problem) {
+  launch_on(device, [&](const auto& context) { cuda::preprocess(problem, context); });
+}
+
+bool serves(c10::Device device) { return has_cuda_kernels(device.index()); }
+
 }  // namespace
 
 at::Tensor allocate_on_gpu(const at::Tensor& input, c10::IntArrayRef sizes, at::ScalarType dtype,
@@ -79,6 +87,9 @@ std::optional<Misfit> find_misfit(c10::DeviceIndex device) {
   return misfit;
 }
 
-TORCH_LIBRARY_IMPL(interp_ext, CUDA, library) { register_backend<allocate, run>(library); }
+TORCH_LIBRARY_IMPL(interp_ext, CUDA, library) {
+  register_backend<allocate, run>(library);
+  register_preprocess_backend(library, {allocate_on_gpu, run_preprocess, serves});
+}
 
 }  // namespace interp_ext

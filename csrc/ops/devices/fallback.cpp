@@ -13,6 +13,7 @@
 #include "core/table.h"
 #include "ops/backend.h"
 #include "ops/devices/gpus.h"
+#include "ops/preprocess/backend.h"
 
 namespace interp_ext {
 namespace {
@@ -105,9 +106,13 @@ at::Tensor allocate(const at::Tensor& input, c10::IntArrayRef sizes, c10::Memory
   return at::empty(sizes, input.options(), format);
 }
 
+// Only a build without the CUDA kernels sends their tensors here. Asking makes it say so.
+bool has_kernels(c10::Device device) {
+  return device.is_cuda() && has_cuda_kernels(device.index());
+}
+
 void run(const Pass& pass) {
-  // Only a build without the CUDA kernels sends their tensors here. Asking makes it say so.
-  if (pass.source.is_cuda()) has_cuda_kernels(pass.source.device().index());
+  has_kernels(pass.source.device());
   run_with_torch_ops(pass);
 }
 
@@ -135,6 +140,7 @@ void run_with_torch_ops(const Pass& pass) {
 
 TORCH_LIBRARY_IMPL(interp_ext, CompositeExplicitAutograd, library) {
   register_backend<allocate, run>(library);
+  register_preprocess_backend(library, {nullptr, nullptr, has_kernels});
 }
 
 }  // namespace interp_ext

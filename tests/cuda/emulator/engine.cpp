@@ -14,6 +14,7 @@
 #include "core/export.h"
 #include "cuda/controls.h"
 #include "cuda/fused/fused.h"
+#include "cuda/preprocess/preprocess.h"
 #include "cuda/resize.h"
 #include "cuda/walk.h"
 #include "device.h"
@@ -75,11 +76,21 @@ void run(const FusedProblem& problem, const cpu::Threads&) {
   });
 }
 
+void run(const PreprocessProblem& problem, const cpu::Threads&) {
+  const auto dim = [](int64_t length, int64_t stride) { return Dim{length, length, 0, stride}; };
+  const Dim dims[] = {dim(problem.images.size(), problem.image_stride),
+                      dim(problem.channels.size(), problem.channel_stride),
+                      dim(problem.height, problem.row_stride),
+                      dim(problem.width, problem.pixel_stride)};
+  if (!is_dry_run()) poison(static_cast<std::byte*>(problem.target), dims, size_of(problem.type));
+  on_device([&](const Context& context) { preprocess(problem, context); });
+}
+
 }  // namespace
 
 INTERP_EXPORT const cpu::Engine* emulated_engine(const int* device) {
   std::copy_n(device, emulator::attributes.size(), emulator::attributes.begin());
-  static constexpr cpu::Engine kEngine{run, [] {}, run};
+  static constexpr cpu::Engine kEngine{run, [] {}, run, run};
   return &kEngine;
 }
 

@@ -98,7 +98,7 @@ def run_torchs(op, _keys, *args, **kwargs):
 def run_ours(op, kernel, keys, *args, **kwargs):
     results = kernel.call_boxed(keys, *args, **kwargs)
     # Without kernels, those results came from torch's ops, and are to be tested as they are.
-    has_kernels = sys.modules["interp_ext._native"].has_kernels(args[0])
+    has_kernels = sys.modules["interp_ext._native"].has_kernels(tensors_in(args)[0])
     return work(op, (args, kwargs), results) if has_kernels else results
 
 
