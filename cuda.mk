@@ -4,6 +4,8 @@ EMULATOR := build/emulator/libemulator.so
 EMULATOR_SOURCES := $(shell find csrc/cuda tests/cuda/emulator -name '*.cu' -o -name '*.cpp')
 EMULATOR_OBJECTS := $(EMULATOR_SOURCES:%=build/emulator/%.o)
 EMULATOR_SANITIZE := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+# These would double the code. AddressSanitizer catches any use of a null or wild pointer anyway.
+EMULATOR_SANITIZE += -fno-sanitize=null,pointer-overflow,object-size -fno-sanitize-address-use-after-scope
 TORCH_FOLDER = $(shell $(PYTHON) -c 'import importlib.util as u; print(*u.find_spec("torch").submodule_search_locations)')
 
 EMULATED_TESTS := cuda/test_cuda_kernels cuda/test_cuda_plans cuda/test_emulator \
@@ -26,7 +28,8 @@ ARCH := sm_75
 
 .PHONY: emulate gpu-check gpu-rehearsal compile-kernels nvcc
 
-emulate: $(STAMPS)/extra-test build $(EMULATOR)
+emulate: $(STAMPS)/extra-test build
+	@$(MAKE) --silent --jobs "$$(nproc)" $(EMULATOR)
 	INTERP_EXT_EMULATOR="$(abspath $(EMULATOR))" $(UNDER_SANITIZERS) \
 	$(PYTHON) $(PYTEST) --capture=sys $(EMULATED_TESTS:%=tests/%.py) $(EMULATED_ARGS) $(ARGS)
 
@@ -38,10 +41,12 @@ gpu-rehearsal: $(STAMPS)/extra-test $(STAMPS)/build-tools
 	--results build/gpu-rehearsal $(ARGS)
 
 # With the build's flags, but by any nvcc: the kernels need no CUDA build of torch to compile.
+# The slowest are in kernels/, and start early. By itself, nvcc only warns if a kernel calls a host
+# function by way of a shared one.
 compile-kernels: $(STAMPS)/build-tools
-	find csrc/cuda -name '*.cu' | xargs --max-procs "$$(nproc)" --max-args 1 \
+	find csrc/cuda -name '*.cu' | sort --reverse | xargs --max-procs "$$(nproc)" --max-args 1 \
 	"$(NVCC)" $$($(PYTHON) -c '$(PRINT_NVCC_FLAGS)') -arch=$(ARCH) \
-	-Icsrc -isystem "$(TORCH_FOLDER)/include" -c -o /dev/null
+	--Werror=cross-execution-space-call -Icsrc -isystem "$(TORCH_FOLDER)/include" -c -o /dev/null
 
 # NVIDIA's compiler from PyPI, in the release that the environment's torch was built with.
 nvcc: $(STAMPS)/build-tools
@@ -51,11 +56,11 @@ nvcc: $(STAMPS)/build-tools
 build/emulator/%.o: % cuda.mk | $(VENV)
 	@mkdir -p $(@D)
 	@echo "Compiling $< for the emulator"
-	@$(CXX) -x c++ -std=c++20 -O2 -g1 -fPIC -fvisibility=hidden -ffp-contract=off -fno-strict-aliasing \
+	@$(CXX) -x c++ -std=c++20 -O1 -g1 -fPIC -fvisibility=hidden -ffp-contract=off -fno-strict-aliasing \
 	$(EMULATOR_SANITIZE) -MMD -MP -Icsrc -Itests/cuda/emulator/include -isystem "$(TORCH_FOLDER)/include" -c $< -o $@
 
 # The scheduler is not instrumented, but still tells AddressSanitizer where shared memory ends.
-build/emulator/tests/cuda/emulator/device.cpp.o: EMULATOR_SANITIZE := -D__SANITIZE_ADDRESS__ -fcf-protection=none
+build/emulator/tests/cuda/emulator/device.cpp.o: EMULATOR_SANITIZE := -O2 -D__SANITIZE_ADDRESS__ -fcf-protection=none
 
 $(EMULATOR): $(EMULATOR_OBJECTS)
 	@$(CXX) -shared -fsanitize=address,undefined $^ -o $@

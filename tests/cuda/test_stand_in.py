@@ -26,6 +26,7 @@ OTHER_TESTS = ("tests/cuda/test_cuda_preprocess.py", "tests/cuda/stand_in/glue_c
 def run_python(*arguments, **settings):
     """Its exit status and its output."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_XDIST")}
+    environment["OMP_NUM_THREADS"] = "1"  # Idle threads would spin on other tests' cores.
     result = subprocess.run(
         [sys.executable, "tests/cuda/stand_in/run.py", sys.executable, *map(str, arguments)],
         cwd=ROOT,
