@@ -1,0 +1,1 @@
+"""Times image preprocessing beside torchvision and its peers."""
