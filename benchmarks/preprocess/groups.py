@@ -97,7 +97,9 @@ def on_two_threads(size: Size) -> Iterator[Entry]:
 def memory(size: Size) -> Iterator[Entry]:
     def measure(image: Any, _budget: float) -> Result:
         extra = extra_bytes(lambda: _batch_of([image]))
-        return Result({}, Footprint(f"{size.height}x{size.width}", 3 * size.height * size.width, extra))
+        return Result(
+            {}, Footprint(f"{size.height}x{size.width}", 3 * size.height * size.width, extra)
+        )
 
     photo = photos(size)[0]
     yield PIL_IMAGE, partial(measure, photo)

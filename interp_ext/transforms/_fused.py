@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.compiler import is_compiling
+from torch.overrides import has_torch_function_unary
 from torchvision import transforms as v1
 from torchvision.transforms import _presets, v2
 
@@ -58,8 +59,7 @@ class Fused(torch.nn.Module):
         self._parts = _parts_of(original)
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
-        # Several inputs share their random draws, and tracers must see torch's own operations.
-        if len(inputs) != 1 or options or is_compiling() or is_jit_tracing():
+        if len(inputs) != 1 or options or _is_watched():
             return self.original(*inputs, **options)
         (value,) = inputs
         for part in self._parts:
@@ -76,6 +76,11 @@ class Fused(torch.nn.Module):
 
     def __repr__(self) -> str:
         return _listing("Fused", self._parts)
+
+
+def _is_watched() -> bool:
+    """Tracers must see torch's own operations. So must modes, such as a default device."""
+    return is_compiling() or is_jit_tracing() or has_torch_function_unary(None)
 
 
 def _listing(name: str, items: list[Any]) -> str:

@@ -5,6 +5,7 @@ holds what that version added, and inputs with their results:
   format_1  a pickle of two `Upsample` layers, and a program that names `resize` and `resize_into`,
             from commit afb69e5
   format_2  a program that names the seven fused ops, from commit 2efaed4
+  format_3  a program that names `preprocess` and `preprocess_into`, from commit 5e822d5
 """
 
 from pathlib import Path
@@ -46,3 +47,11 @@ def test_exported_fused_operators_run_and_train():
     results = program.module()(logits.requires_grad_(), *others)
     torch.testing.assert_close(list(results), values["program"])
     torch.testing.assert_close(torch.autograd.grad(results[0], logits)[0], values["gradient"])
+
+
+def test_exported_preprocessing():
+    values = torch.load(STORED / "format_3" / "values.pt")
+    program = torch.export.load(STORED / "format_3" / "program.pt2")
+    named = {str(node.target) for node in program.graph.nodes}
+    assert {"interp_ext.preprocess.default", "interp_ext.preprocess_into.default"} <= named
+    torch.testing.assert_close(list(program.module()(*values["inputs"])), values["program"])

@@ -12,13 +12,19 @@ from PIL import Image
 from support.oracles import preprocess as oracle
 from support.oracles.stock import HAS_LANCZOS
 from support.tensors import random_tensor
-from torchvision import models, tv_tensors
-from torchvision import transforms as v1
-from torchvision.transforms import InterpolationMode, v2
 
-from interp_ext.transforms import _draws, _pending, fuse
+from interp_ext.transforms import _draws, fuse
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(Anti-alias option|ToTensor.*deprecated)")
+torchvision = pytest.importorskip("torchvision")
+v2 = pytest.importorskip("torchvision.transforms.v2")
+_pending = pytest.importorskip("interp_ext.transforms._pending")
+v1, models, tv_tensors = torchvision.transforms, torchvision.models, torchvision.tv_tensors
+InterpolationMode = v1.InterpolationMode
+
+pytestmark = [
+    pytest.mark.torch_internals,
+    pytest.mark.filterwarnings("ignore:.*(Anti-alias option|ToTensor.*deprecated)"),
+]
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 TENSOR = random_tensor((3, 60, 80), torch.uint8)
@@ -310,6 +316,11 @@ def test_its_repr_shows_the_runs():
 def test_only_a_transform_can_be_fused():
     with pytest.raises(TypeError, match="must be callable, but got list"):
         fuse([v2.Resize(9)])
+
+
+def test_a_default_device_still_gets_the_result():
+    with torch.device("meta"):
+        assert fuse(v2.Compose([v2.Resize(9), v2.PILToTensor()]))(PIL_IMAGE).is_meta
 
 
 def test_a_compiler_sees_the_original():

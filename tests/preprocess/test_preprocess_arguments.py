@@ -101,14 +101,14 @@ def test_the_fill_is_what_a_pixel_of_its_level_becomes():
 
 def test_each_kind_of_image_gets_its_own_bytes():
     pil, array = oracle.as_pil(IMAGE), IMAGE.permute(1, 2, 0).numpy()
-    torchs, pillows = (oracle.resized(IMAGE, (3, 29), like=like) for like in ("torch", "pillow"))
+    torchs, pillows = (oracle.resized(IMAGE, (57, 83), like=like) for like in ("torch", "pillow"))
     assert not torch.equal(torchs, pillows)
     mixed = [IMAGE, pil, array]
-    assert_same_bits(levels(mixed, (3, 29)), torch.stack([torchs, pillows, torchs]))
-    assert_same_bits(levels(mixed, (3, 29), like="torch"), torch.stack([torchs] * 3))
-    assert_same_bits(levels(mixed, (3, 29), like="pillow"), torch.stack([pillows] * 3))
-    plain = oracle.resized(IMAGE, (3, 29), antialias=False)
-    assert_same_bits(levels([pil], (3, 29), antialias=False)[0], plain)
+    assert_same_bits(levels(mixed, (57, 83)), torch.stack([torchs, pillows, torchs]))
+    assert_same_bits(levels(mixed, (57, 83), like="torch"), torch.stack([torchs] * 3))
+    assert_same_bits(levels(mixed, (57, 83), like="pillow"), torch.stack([pillows] * 3))
+    plain = oracle.resized(IMAGE, (57, 83), antialias=False)
+    assert_same_bits(levels([pil], (57, 83), antialias=False)[0], plain)
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "CMYK", "YCbCr", "HSV"])

@@ -5,21 +5,19 @@ import random
 
 import pytest
 import skimage.data
-import timm
 import torch
-import transformers
 from PIL import Image
 from support.checks import assert_same_bits
 from support.oracles import preprocess as oracle
 from support.pages import run_examples
-from test_fuse import MEAN, STD, calls_for, v2_ending, v2_training
+from test_fuse import MEAN, STD, calls_for, torchvision, v2, v2_ending, v2_training
 from torch.utils.data import DataLoader
-from torchvision.datasets import ImageFolder
-from torchvision.transforms import v2
 
 import interp_ext
 from interp_ext import preprocess, preprocessing
 from interp_ext.transforms import fuse
+
+transformers = pytest.importorskip("transformers")
 
 
 @pytest.fixture(scope="module")
@@ -55,11 +53,12 @@ def test_torchvision_at_random_sizes(mode, photos):
     ids=str,
 )
 def test_timm(options, calls, photos):
-    transform = timm.data.create_transform(96, **options)
+    transform = pytest.importorskip("timm").data.create_transform(96, **options)
     assert calls_for(transform, photos[1]) == calls
 
 
 def test_a_pretrained_classifier_gives_the_same_logits(photos):
+    timm = pytest.importorskip("timm")
     model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     with torch.no_grad():
@@ -114,7 +113,9 @@ def test_workers(start, photos, tmp_path):
     def epoch(transform, context):
         options = {"num_workers": 1, "multiprocessing_context": context}
         generator = torch.Generator().manual_seed(0)
-        loader = DataLoader(ImageFolder(tmp_path, transform), 2, generator=generator, **options)
+        loader = DataLoader(
+            torchvision.datasets.ImageFolder(tmp_path, transform), 2, generator=generator, **options
+        )
         return torch.cat([batch for batch, _ in loader])
 
     preprocess(photos, 224)  # Starts the threads that a forked worker lacks.

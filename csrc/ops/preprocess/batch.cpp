@@ -221,7 +221,7 @@ Channel describe_channel(const Recipe& recipe, int64_t channel, int64_t channels
                     "fill must be a level from 0 to 255, and for uint8 a whole one, but got ",
                     level);
   if (keeps_bytes) return {gain, bias, level};
-  // The same arithmetic as a pixel's, so that a pixel of that level has the same bits.
+  // With a pixel's arithmetic, so that it matches a pixel of that level.
   if (recipe.dtype == c10::kDouble) return {gain, bias, std::fma(level, gain, bias)};
   return {gain, bias, std::fma(float(level), float(gain), float(bias))};
 }

@@ -47,7 +47,8 @@ inline void check_image(const at::Tensor& image, int64_t index, bool is_stacked 
 inline Source source_of(const at::Tensor& image) {
   const int64_t* sizes = image.sizes().data() + image.dim() - 3;
   const int64_t* strides = image.strides().data() + image.dim() - 3;
-  const auto* data = image.const_data_ptr<uint8_t>();
+  // Clang gives const_data_ptr<T> another symbol than the GCC that torch is built with.
+  const auto* data = static_cast<const uint8_t*>(image.const_data_ptr());
   return {data, sizes[0], sizes[1], sizes[2], strides[0], strides[1], strides[2]};
 }
 
