@@ -61,7 +61,7 @@ def against_torchvision(size: Size) -> Iterator[Entry]:
     for kind in (FIRST, LAST, PIL_IMAGE):
         images = images_of(size, kind)
         for name, transform in recipes.TORCHVISION.items():
-            pipelines = {TORCHVISION: transform, OURS: fuse(transform)}
+            pipelines: dict[str, Pipeline] = {TORCHVISION: transform, OURS: fuse(transform)}
             yield f"{kind}, {name}", partial(_race, pipelines, images, FLOAT_BOUND)
 
 
@@ -116,7 +116,7 @@ def loader(size: Size) -> Iterator[Entry]:
             for i, photo in enumerate(photos(size)):
                 photo.save(folder / f"{i}.jpg", quality=90)
             # An epoch takes a few tenths of a second.
-            order = [*range(size.count)] * 4 * workers
+            order = [*range(size.photos)] * 4 * workers
             loaders = {
                 name: DataLoader(
                     ImageFolder(root, transform),

@@ -13,14 +13,14 @@ from PIL import Image
 class Size(NamedTuple):
     height: int
     width: int
-    count: int
+    photos: int
 
     @property
     def name(self) -> str:
         return f"{self.height * self.width / 1e6:.1f} MP"
 
     def shrunk(self, by: int) -> "Size":
-        return Size(self.height // by, self.width // by, max(2, self.count // by))
+        return Size(self.height // by, self.width // by, max(2, self.photos // by))
 
 
 SIZES = [Size(274, 365, 48), Size(375, 500, 48), Size(768, 1024, 12), Size(1080, 1920, 12)]
@@ -31,7 +31,7 @@ SIZES += [Size(3000, 4000, 6)]
 def photos(size: Size) -> list[Image.Image]:
     """Each is a little smaller than the one before it."""
     photo = Image.fromarray(skimage.data.coffee()).resize((size.width, size.height))
-    return [photo.crop((0, 0, size.width - i, size.height - i)) for i in range(size.count)]
+    return [photo.crop((0, 0, size.width - i, size.height - i)) for i in range(size.photos)]
 
 
 def as_channels_last(photo: Image.Image) -> torch.Tensor:

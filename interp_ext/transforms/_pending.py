@@ -138,6 +138,5 @@ class Pending:
     def _as_pil_image(self, batch: torch.Tensor) -> PIL.Image.Image:
         pixels = batch.numpy().transpose(0, 2, 3, 1).data
         image = PIL.Image.frombytes(self.source.mode, (self.width, self.height), pixels)
-        if self.fill is None:  # Of all the steps, only padding drops it.
-            image.info = self.source.info.copy()
+        image.info = self.source.info.copy()
         return image

@@ -49,7 +49,8 @@ def assert_same(actual, wanted, std=STD):
     elif isinstance(actual, Exception):
         raise actual
     elif isinstance(wanted, Image.Image):
-        assert (actual.mode, actual.size, actual.info) == (wanted.mode, wanted.size, wanted.info)
+        assert (actual.mode, actual.size) == (wanted.mode, wanted.size)
+        assert actual.info.items() >= wanted.info.items()  # Pillow 12's padding drops it.
         assert actual.tobytes() == wanted.tobytes()
     elif isinstance(wanted, torch.Tensor):
         assert (type(actual), actual.dtype) == (type(wanted), wanted.dtype)
