@@ -119,9 +119,10 @@ inline Summation choose_summation(std::span<const Axis> axes, Scalar type, bool 
   }
   if (copies) return {Method::copy};
   if (type != Scalar::uint8) {
-    // Equal terms all round the same way, so a mean drifts sooner.
+    // Equal terms all round the same way, so a mean drifts sooner. Integers show the least drift.
     const bool is_coarse = type == Scalar::float16 || type == Scalar::bfloat16;
-    const double most_terms = pools && !is_coarse ? kFloat32Terms / 8 : kFloat32Terms;
+    const double most_terms =
+        (pools && !is_coarse) || !is_floating(type) ? kFloat32Terms / 8 : kFloat32Terms;
     const bool wide = type == Scalar::float64 || terms > most_terms;
     return {wide ? Method::float64 : Method::float32};
   }

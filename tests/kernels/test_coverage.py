@@ -26,6 +26,8 @@ pytestmark = pytest.mark.skipif(not BUILD, reason="needs `make sanitize`")
 # gcov also counts the code that runs destructors after an exception, and puts it on such lines.
 # "Unused" marks a stand-in for a kernel that the instruction set lacks.
 NO_STATEMENT = re.compile(r"\s*(\}\)?;?|class .*|.*= default;|.*// Unused\.)")
+# A function that is always inlined counts its body, but not its first line.
+SIGNATURE = re.compile(r"\s*(INTERP_INLINE )?\w+ \w+\(.*\) \{")
 
 
 @functools.cache
@@ -38,10 +40,11 @@ def line_counts(engine):
     counts = collections.defaultdict(int)
     for report in map(json.loads, reports.splitlines()):
         for file in report["files"]:
-            name = os.path.relpath(file["file"], CSRC)
+            path = os.path.join(report["current_working_directory"], file["file"])
+            name = os.path.relpath(path, CSRC)
             for line in file["lines"] if name.startswith(("cpu/", "core/table")) else ():
-                text = linecache.getline(file["file"], line["line_number"]).rstrip()
-                if not NO_STATEMENT.fullmatch(text):
+                text = linecache.getline(path, line["line_number"]).rstrip()
+                if not (NO_STATEMENT.fullmatch(text) or SIGNATURE.fullmatch(text)):
                     counts[name, line["line_number"]] += line["count"]
     return counts
 

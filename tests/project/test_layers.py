@@ -14,6 +14,8 @@ MAY_INCLUDE = {
     "core": [],
     "cpu/runtime": ["core"],
     "cpu/simd": ["core", "cpu/runtime"],
+    "cpu/bytes": ["core", "cpu/runtime", "cpu/simd"],
+    "cpu/preprocess": ["core", "cpu/runtime", "cpu/simd", "cpu/bytes"],
     "cpu/steps": ["core", "cpu/runtime", "cpu/simd"],
     "cpu/direct": ["core", "cpu/runtime", "cpu/simd"],
     "cpu/plan": ["core", "cpu/runtime", "cpu/steps"],

@@ -38,7 +38,9 @@ void sum_rows(const RowSum sum, char* __restrict to) {
 }  // namespace
 
 HeightFilter::HeightFilter(const Table& table, int bits)
-    : windows_(table.windows), weights_(table, bits, [](int64_t) { return false; }) {}
+    : windows_(table.windows), weights_(table, bits, table.size(), [&](int64_t d) {
+        return PairedWeights::Entry{table.starts[d], table.windows[d].size()};
+      }) {}
 
 void HeightFilter::filter(int64_t target, const char* const* rows, int64_t offset, int64_t run,
                           char* to) const {

@@ -11,7 +11,7 @@ class HeightFilter {
 
   Span window(int64_t target) const { return windows_[target]; }
   int64_t longest_window() const { return 2 * weights_.pairs(); }
-  int64_t table_bytes() const { return weights_.bytes() + windows_.capacity() * sizeof(Span); }
+  int64_t table_bytes() const { return weights_.bytes() + bytes_of(windows_); }
 
   // `rows` are those of the target's window, and one more after them if it has an odd length. Reads
   // `run` bytes of each, from `offset`.

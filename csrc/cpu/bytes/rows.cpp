@@ -20,40 +20,38 @@ Rows::Rows(Buffer& memory, int64_t kept, PixelFormat format, int64_t width, Span
 
 WidthFiltered::WidthFiltered(Rows& source, const WidthFilter& filter, int64_t reach,
                              StageMemory& memory)
-    : Rows(memory.rows, reach + filter.batch_rows() - 1, filter.target_format(), filter.targets(),
+    : Rows(memory.rows, reach + filter.batch_rows() - 1, filter.format().target(), filter.targets(),
            source.span()),
       source_(source),
       filter_(filter),
-      scratch_(memory.scratch) {}
+      memory_(memory) {}
 
 int64_t WidthFiltered::make(int64_t y) {
   const int rows = filter_.batch_rows();
   const int64_t count = std::min<int64_t>(rows, span().end - y);
   source_.make_until(y + count);
   WidthFilter::Batch batch;
-  batch.limit = source_.layout().limit;
-  batch.upcoming_count = 0;
+  const int planes = source_.format().planes();
+  const int64_t bytes = filter_.bytes_read();
   for (int r = 0; r < rows; ++r) {
     // Spare lanes repeat the last row.
-    const int64_t row = y + std::min<int64_t>(r, count - 1);
-    for (int plane = 0; plane < source_.format().planes(); ++plane) {
-      batch.from[plane * rows + r] = source_.row(row) + plane * source_.layout().plane_stride;
+    const int64_t number = y + std::min<int64_t>(r, count - 1);
+    const char* from = source_.row(number);
+    for (int plane = 0; plane < planes; ++plane, from += source_.layout().plane_stride) {
+      const int lane = plane * rows + r;
+      batch.from[lane] = r < count ? from : batch.from[lane - 1];
+      // A row that ends too near to the limit is read from a padded copy.
+      if (const int64_t left = source_.limit_of(number) - from; left < bytes && r < count) {
+        char* copies = memory_.copies.reserve<char>(planes * rows * bytes);
+        batch.from[lane] = static_cast<char*>(std::memcpy(copies + lane * bytes, from, left));
+      }
     }
-    for (int plane = 0; plane < format().planes(); ++plane) {
-      batch.to[plane * rows + r] = this->row(row) + plane * layout().plane_stride;
-    }
+    char* to = row(number);
+    for (int plane = 0; plane < format().planes(); ++plane)
+      batch.to[plane * rows + r] = to + plane * layout().plane_stride;
   }
-  if (const Layout& given = source_.layout(); given.are_apart) {
-    batch.limit = *std::max_element(batch.from, batch.from + rows) + (given.limit - given.data);
-  }
-  const int64_t upcoming_end = source_.are_given() ? std::min(span().end, y + 2 * rows) : 0;
-  for (int plane = 0; plane < source_.format().planes(); ++plane) {
-    for (int64_t row = y + rows; row < upcoming_end; ++row) {
-      batch.upcoming[batch.upcoming_count++] =
-          source_.row(row) + plane * source_.layout().plane_stride;
-    }
-  }
-  filter_.filter(batch, scratch_);
+  batch.next = y + rows < span().end ? source_.row(y + rows) - source_.row(y) : 0;
+  filter_.filter(batch, memory_.scratch);
   return count;
 }
 

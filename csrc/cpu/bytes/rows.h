@@ -31,6 +31,10 @@ class Rows {
            (layout_.numbers ? layout_.numbers[y] : y & layout_.mask) * layout_.row_stride;
   }
 
+  const char* limit_of(int64_t y) const {
+    return layout_.are_apart ? row(y) + (layout_.limit - layout_.data) : layout_.limit;
+  }
+
   void make_until(int64_t end) {
     while (made_ < end) made_ += make(made_);
   }
@@ -39,8 +43,6 @@ class Rows {
   PixelFormat format() const { return format_; }
   int64_t width() const { return width_; }
   Span span() const { return span_; }
-  // Whether the rows are the caller's, and so may be far away in memory.
-  bool are_given() const { return layout_.mask == -1; }
 
  protected:
   // Rows to be made in `memory`, of which the last `kept` stay there.
@@ -59,7 +61,7 @@ class Rows {
 
 // The memory of one stage, which can serve one image after another.
 struct StageMemory {
-  Buffer rows, scratch;
+  Buffer rows, scratch, copies;
 };
 
 // In the next two, `reach` is how many rows the reader needs at once.
@@ -73,7 +75,7 @@ class WidthFiltered final : public Rows {
 
   Rows& source_;
   const WidthFilter& filter_;
-  Buffer& scratch_;
+  StageMemory& memory_;
 };
 
 class HeightFiltered final : public Rows {

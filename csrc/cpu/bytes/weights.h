@@ -5,6 +5,7 @@
 
 #include "core/fixed_point.h"
 #include "core/table.h"
+#include "cpu/runtime/buffer.h"
 
 namespace interp_ext::cpu {
 
@@ -15,10 +16,15 @@ class PairedWeights {
 
   PairedWeights() = default;
 
-  // Each target gets the same number of pairs, padded with zeros. If skips(d), its first pair
-  // starts one source before its window.
-  template <class Skips>
-  PairedWeights(const Table& table, int bits, Skips skips) : bits_(bits) {
+  struct Entry {
+    int64_t start, count;  // In the table's weights.
+    bool is_shifted;       // Whether its first pair starts one source earlier.
+  };
+
+  // Holds entry_at(i) for each i below `count`. All get the same number of pairs, padded with
+  // zeros.
+  template <class EntryAt>
+  PairedWeights(const Table& table, int bits, int64_t count, EntryAt entry_at) : bits_(bits) {
     std::vector<int32_t> whole(table.weights.size());
     int32_t largest = 0;
     for (size_t i = 0; i < whole.size(); ++i) {
@@ -26,21 +32,22 @@ class PairedWeights {
       largest = std::max(largest, std::abs(whole[i]));
     }
     is_split_ = largest > INT16_MAX;
-    for (int64_t d = 0; d < table.size(); ++d) {
-      pairs_ = std::max(pairs_, (skips(d) + table.windows[d].size() + 1) / 2);
+    for (int64_t i = 0; i < count; ++i) {
+      const Entry entry = entry_at(i);
+      pairs_ = std::max(pairs_, (entry.is_shifted + entry.count + 1) / 2);
     }
-    weights_.resize(table.size() * stride());
-    for (int64_t d = 0; d < table.size(); ++d) {
-      const int32_t* from = whole.data() + table.starts[d];
-      int16_t* to = weights_.data() + d * stride() + skips(d);
-      const int64_t count = table.windows[d].size();
+    weights_.resize(count * stride());
+    for (int64_t i = 0; i < count; ++i) {
+      const Entry entry = entry_at(i);
+      const int32_t* from = whole.data() + entry.start;
+      int16_t* to = weights_.data() + i * stride() + entry.is_shifted;
       if (is_split_) {
-        for (int64_t k = 0; k < count; ++k) {
+        for (int64_t k = 0; k < entry.count; ++k) {
           to[k] = from[k] & ((1 << kLowBits) - 1);
           to[2 * pairs_ + k] = from[k] >> kLowBits;
         }
       } else {
-        for (int64_t k = 0; k < count; ++k) to[k] = from[k];
+        for (int64_t k = 0; k < entry.count; ++k) to[k] = from[k];
       }
     }
   }
@@ -50,8 +57,8 @@ class PairedWeights {
   int64_t pairs() const { return pairs_; }
   int64_t stride() const { return pairs_ * (is_split_ ? 4 : 2); }
   // If they are split, the high parts follow all of the low ones.
-  const int16_t* of(int64_t target) const { return weights_.data() + target * stride(); }
-  int64_t bytes() const { return weights_.capacity() * sizeof(int16_t); }
+  const int16_t* of(int64_t entry) const { return weights_.data() + entry * stride(); }
+  int64_t bytes() const { return bytes_of(weights_); }
 
  private:
   int bits_ = 0;

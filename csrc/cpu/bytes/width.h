@@ -1,17 +1,14 @@
 // Filters rows of bytes along their width, a batch of rows at a time.
 //
-// Each row gets one dword of a vector, so all lanes share a weight and no sum is folded across
-// lanes. A "strand" is one channel of those rows. Three or four strands share each load of a
-// weight. A block of 16 targets goes through three phases:
-//   stage  transposes the sources, and widens each two neighbours into the halves of a dword
-//   sum    multiplies and adds those pairs, two taps an instruction
-//   write  packs the sums into bytes, and transposes them back
-// So a source is shuffled once, however many windows hold it.
+// Each channel of each row gets one dword of a vector, so all lanes share a weight and no sum is
+// folded across lanes. Such a vector is a "strand", and three or four strands share each load of a
+// weight. A dword holds a "pair" of neighbouring pixels, which one instruction multiplies and adds.
 #pragma once
 
 #include <array>
+#include <memory>
 
-#include "cpu/bytes/weights.h"
+#include "core/table.h"
 #include "cpu/runtime/buffer.h"
 #include "cpu/simd/target.h"
 
@@ -28,45 +25,48 @@ struct PixelFormat {
   bool operator==(const PixelFormat&) const = default;
 };
 
+struct WidthFormat {
+  PixelFormat source;
+  bool interleaves;  // Whether the result has its channels side by side, rather than in planes.
+  bool mirrors;      // Whether the targets are written from the last to the first.
+
+  PixelFormat target() const { return {source.channels, interleaves ? source.channels : 1}; }
+  bool operator==(const WidthFormat&) const = default;
+};
+
 class WidthFilter {
  public:
   static constexpr int kBlock = 16, kStrandRows = kCanPermute ? kVectorBytes / 4 : 4;
 
-  // The rows of one call, strand after strand. Interleaved channels use only the first strand's.
+  // The rows of one call, plane after plane.
   struct Batch {
-    const char *from[4 * kStrandRows], *limit;  // Nothing is read at or past `limit`.
+    const char* from[4 * kStrandRows];
     char* to[4 * kStrandRows];
-    // What the next batch will read: `upcoming_count` rows, at `upcoming`.
-    const char* upcoming[4 * kStrandRows];
-    int upcoming_count;
+    int64_t next;  // How many bytes further on the next batch's rows probably are.
   };
 
-  // The result is planar, or has its channels `interleaved` without gaps. If it is `mirrored`, the
-  // targets are written from the last to the first.
-  WidthFilter(const Table& table, int bits, PixelFormat source, bool interleaved, bool mirrored);
+  virtual ~WidthFilter() = default;
 
-  PixelFormat source_format() const { return source_; }
-  PixelFormat target_format() const { return target_; }
+  const WidthFormat& format() const { return format_; }
+  int64_t targets() const { return targets_; }
   // A single channel makes its three strands from three times as many rows.
-  int batch_rows() const { return source_.channels == 1 ? 3 * kStrandRows : kStrandRows; }
-  int64_t targets() const { return first_pairs_.size(); }
-  int64_t table_bytes() const;
+  int batch_rows() const { return format_.source.channels == 1 ? 3 * kStrandRows : kStrandRows; }
 
-  // Writes up to a block more than the targets, on the side of the last one.
-  void filter(const Batch& batch, Buffer& scratch) const;
+  // How much of each row is read, which is more than its windows cover.
+  virtual int64_t bytes_read() const = 0;
+  virtual int64_t table_bytes() const = 0;
+  // Writes up to a block of targets too many, on the side of the last one.
+  virtual void filter(const Batch& batch, Buffer& scratch) const = 0;
 
- private:
-  template <int kStrands, bool kPlanar>
-  void filter_blocks(const Batch& batch, Buffer& scratch) const;
+ protected:
+  WidthFilter(const WidthFormat& format, int64_t targets) : format_(format), targets_(targets) {}
 
-  const PixelFormat source_, target_;
-  const bool mirrored_;
-  // Sources are staged in loads of 16 bytes from each row. Those that no window needs are skipped.
-  std::vector<int64_t> load_offsets_;
-  std::vector<int64_t> first_pairs_;  // For each target, counted in the pairs of all loads.
-  std::vector<int64_t> end_loads_;    // For each block, how many loads it and all before it need.
-  int64_t most_pairs_ = 0;            // That one block reads.
-  PairedWeights weights_;
+  const WidthFormat format_;
+  const int64_t targets_;
 };
+using WidthFilterPointer = std::unique_ptr<const WidthFilter>;
+
+// The first window must start at source 0.
+WidthFilterPointer make_width_filter(const Table& table, int bits, const WidthFormat& format);
 
 }  // namespace interp_ext::cpu

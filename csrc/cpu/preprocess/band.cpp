@@ -12,7 +12,8 @@ struct Workspace {
   StageMemory width, height;
 
   void release_large_buffers() {
-    for (Buffer* buffer : {&gathered, &width.rows, &width.scratch, &height.rows, &height.scratch}) {
+    for (Buffer* buffer :
+         {&gathered, &width.rows, &width.scratch, &width.copies, &height.rows, &height.scratch}) {
       if (int64_t(buffer->capacity()) > caches.level2) *buffer = {};
     }
   }
@@ -90,7 +91,7 @@ void write_covered(const PreprocessProblem& problem, const Band& band, Span rows
   const Span sources =
       down ? Span{down->window(targets.first).first, down->window(targets.end - 1).end} : targets;
   const bool height_first = down && image.height_first;
-  const int64_t batch = width->filter.batch_rows(), window = down ? down->longest_window() : 1;
+  const int64_t batch = width->filter->batch_rows(), window = down ? down->longest_window() : 1;
 
   const uint8_t* corner = image.data + band.channels.first * image.channel_stride +
                           width->sources.first * image.width.stride - format.order[0];
@@ -112,7 +113,7 @@ void write_covered(const PreprocessProblem& problem, const Band& band, Span rows
     last = &gathered.emplace(given, image, channels, height_first ? window : batch,
                              workspace.gathered);
   if (height_first) last = &tall.emplace(*last, *down, targets, batch, workspace.height);
-  WidthFiltered wide(*last, width->filter, height_first ? 1 : window, workspace.width);
+  WidthFiltered wide(*last, *width->filter, height_first ? 1 : window, workspace.width);
   last = &wide;
   if (down && !height_first) last = &tall.emplace(wide, *down, targets, 1, workspace.height);
 

@@ -19,8 +19,7 @@ struct AxisKey {
 
 struct WidthKey {
   AxisKey axis;
-  PixelFormat source;
-  bool interleaved, mirrored;
+  WidthFormat format;
 
   bool operator==(const WidthKey&) const = default;
 };
@@ -74,17 +73,15 @@ FixedPointTable table_of(const AxisKey& key) {
 std::shared_ptr<const Width> width_filter(const Image& image, Span visible, PixelFormat source,
                                           bool interleaved) {
   const WidthKey key{{image.width.axis, visible.first, visible.end, image.library},
-                     source,
-                     interleaved,
-                     image.flips};
+                     {source, interleaved, image.flips}};
   if (auto kept = widths.find(key)) return kept;
   auto [table, bits] = table_of(key.axis);
   const Span sources = table.sources();
   for (Span& window : table.windows)
     window = {window.first - sources.first, window.end - sources.first};
   const auto made =
-      std::make_shared<Width>(Width{sources, {table, bits, source, interleaved, image.flips}});
-  if (made->filter.table_bytes() <= kLargestKept) widths.keep(key, made);
+      std::make_shared<Width>(Width{sources, make_width_filter(table, bits, key.format)});
+  if (made->filter->table_bytes() <= kLargestKept) widths.keep(key, made);
   return made;
 }
 

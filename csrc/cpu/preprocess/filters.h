@@ -13,7 +13,7 @@ namespace interp_ext::cpu {
 
 struct Width {
   Span sources;  // The filter counts its sources from the first of these.
-  WidthFilter filter;
+  WidthFilterPointer filter;
 };
 
 struct Height {

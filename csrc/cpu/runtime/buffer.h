@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <vector>
 
 #include "cpu/runtime/caches.h"
 
@@ -13,6 +14,11 @@ namespace interp_ext::cpu {
 constexpr int kCacheLine = 64;
 // How far past the end of a row a kernel may read: two of the widest vectors.
 constexpr int kOverread = 2 * kCacheLine;
+
+template <class... Items>
+int64_t bytes_of(const std::vector<Items>&... tables) {
+  return (0 + ... + (tables.capacity() * sizeof(Items)));
+}
 
 class Buffer {
  public:

@@ -91,15 +91,18 @@ INTERP_INLINE RawVector shuffle(RawVector v, RawVector index) {
   return picked & RawVector(index < 16);
 }
 
-INTERP_INLINE RawVector add_pair_products(RawVector sums, RawVector words, const int16_t* weights) {
-  typedef int32_t Lanes __attribute__((vector_size(sizeof(RawVector))));
-  return RawVector(Lanes(sums) + (Lanes(words) & 0xffff) * weights[0] +
-                   (Lanes(words) >> 16) * weights[1]);
+using Sums = int32_t __attribute__((vector_size(sizeof(RawVector))));
+using Words = uint16_t __attribute__((vector_size(sizeof(RawVector))));
+
+INTERP_INLINE void add_pair_products(Sums& sums, RawVector words, const int16_t* weights) {
+  sums += (Sums(words) & 0xffff) * weights[0] + (Sums(words) >> 16) * weights[1];
 }
 
-INTERP_INLINE RawVector pack_dwords(const RawVector* four) {
+INTERP_INLINE RawVector shift_sums(Sums sums, int bits) { return RawVector(sums >> bits); }
+
+INTERP_INLINE RawVector pack_dwords(const RawVector* four, int stride = 1) {
   int32_t dwords[16];
-  std::memcpy(dwords, four, sizeof dwords);
+  for (int i = 0; i < 4; ++i) store_bytes(dwords + 4 * i, four[i * stride]);
   uint8_t bytes[16];
 #pragma GCC unroll 1
   for (int i = 0; i < 16; ++i) bytes[i] = to_byte(dwords[i], 0);

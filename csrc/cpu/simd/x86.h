@@ -190,22 +190,30 @@ INTERP_INLINE RawVector zip_high(RawVector a, RawVector b) {
   return kSize == 4 ? INTERP_X86(unpackhi_epi32)(a, b) : INTERP_X86(unpackhi_epi64)(a, b);
 }
 
+using Sums = int32_t __attribute__((vector_size(sizeof(RawVector))));
+using Words = uint16_t __attribute__((vector_size(sizeof(RawVector))));
+
 // Adds weights[0] times the low word of each dword of `words`, and weights[1] times the high word.
-INTERP_INLINE RawVector add_pair_products(RawVector sums, RawVector words, const int16_t* weights) {
-  const RawVector pair = INTERP_X86(set1_epi32)(load_bytes<int32_t>(weights));
-  return INTERP_X86(add_epi32)(sums, INTERP_X86(madd_epi16)(words, pair));
+INTERP_INLINE void add_pair_products(Sums& sums, RawVector words, const int16_t* weights) {
+  sums += Sums(INTERP_X86(madd_epi16)(words, INTERP_X86(set1_epi32)(load_bytes<int32_t>(weights))));
+  asm("" : "+v"(sums));  // Without this, GCC reorders the additions and runs out of registers.
+}
+
+// A count for each lane is one operation on Intel's CPUs, where a count for all is two.
+INTERP_INLINE RawVector shift_sums(Sums sums, int bits) {
+  return INTERP_X86(srav_epi32)(RawVector(sums), INTERP_X86(set1_epi32)(bits));
 }
 
 // In each 16 bytes, the dwords of four vectors in turn, clamped to bytes.
-INTERP_INLINE RawVector pack_dwords(const RawVector* four) {
-  return INTERP_X86(packus_epi16)(INTERP_X86(packs_epi32)(four[0], four[1]),
-                                  INTERP_X86(packs_epi32)(four[2], four[3]));
+INTERP_INLINE RawVector pack_dwords(const RawVector* four, int stride = 1) {
+  return INTERP_X86(packus_epi16)(INTERP_X86(packs_epi32)(four[0], four[stride]),
+                                  INTERP_X86(packs_epi32)(four[2 * stride], four[3 * stride]));
 }
 
 class FixedPointSums {
  public:
   INTERP_INLINE explicit FixedPointSums(int32_t start) {
-    for (RawVector& sum : sums_) sum = INTERP_X86(set1_epi32)(start);
+    for (Sums& sum : sums_) sum = Sums{} + start;
   }
 
   // Adds weights[0] * a + weights[1] * b.
@@ -213,24 +221,21 @@ class FixedPointSums {
     const RawVector low = zip_low(a, b), high = zip_high(a, b), zero{};
     const RawVector words[] = {zip_low(low, zero), zip_high(low, zero), zip_low(high, zero),
                                zip_high(high, zero)};
-    for (int i = 0; i < 4; ++i) sums_[i] = add_pair_products(sums_[i], words[i], weights);
+    for (int i = 0; i < 4; ++i) add_pair_products(sums_[i], words[i], weights);
   }
 
   INTERP_INLINE void add_shifted(const FixedPointSums& other, int bits) {
-    for (int i = 0; i < 4; ++i) {
-      sums_[i] = INTERP_X86(add_epi32)(sums_[i], INTERP_X86(slli_epi32)(other.sums_[i], bits));
-    }
+    for (int i = 0; i < 4; ++i) sums_[i] += other.sums_[i] << bits;
   }
 
   INTERP_INLINE RawVector to_bytes(int bits) const {
     RawVector values[4];
-    for (int i = 0; i < 4; ++i)
-      values[i] = INTERP_X86(srav_epi32)(sums_[i], INTERP_X86(set1_epi32)(bits));
+    for (int i = 0; i < 4; ++i) values[i] = shift_sums(sums_[i], bits);
     return pack_dwords(values);
   }
 
  private:
-  RawVector sums_[4];
+  Sums sums_[4];
 };
 
 }  // namespace interp_ext::cpu

@@ -22,11 +22,6 @@ struct StepContext {
   Prefetcher prefetcher;
 };
 
-template <class... Items>
-int64_t bytes_of(const std::vector<Items>&... tables) {
-  return (0 + ... + (tables.capacity() * sizeof(Items)));
-}
-
 // Steps that permute a row have table entries for every channel, not only for every pixel. Past
 // this many, the tables would cost more memory and time than the permuting saves.
 constexpr int64_t kMostLaneEntries = 1 << 21;
