@@ -321,6 +321,12 @@ def test_an_output_too_large_to_allocate_names_the_image():
         preprocess(PAIR, [(4, 4), (16_000_000, 16_000_000)])
 
 
+@pytest.mark.parametrize("shape", [(2**40, 1, 1, 1), (1, 2**40, 1, 1)], ids=["images", "channels"])
+def test_an_absurd_count_is_refused_at_once(shape):
+    with pytest.raises((RuntimeError, MemoryError)):
+        preprocess(IMAGE[0, 0, 0].expand(shape), 4)
+
+
 RECIPE = {
     "size": [4, 4],
     "shorter_side": False,

@@ -130,6 +130,7 @@ at::Tensor run_on_tensors(const PreprocessBackend& backend, at::TensorList image
   }
   c10::SmallVector<Source, 4> sources;
   if (is_stacked(images)) {
+    sources.reserve(images[0].size(0));  // An absurd count fails here, and not by filling memory.
     const Source first = source_of(images[0]);
     for (int64_t index = 0; index < images[0].size(0); ++index) {
       sources.emplace_back(first).data += first.data ? index * images[0].stride(0) : 0;

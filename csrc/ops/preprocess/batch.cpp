@@ -236,6 +236,7 @@ Batch describe_batch(Sources sources, const Recipe& recipe) {
   TORCH_CHECK_VALUE(channels > 0, "image 0 has no channels");
   Batch batch;
   batch.images.reserve(sources.size());
+  batch.channels.reserve(channels);
   for (int64_t index = 0; index < std::ssize(sources); ++index) {
     TORCH_CHECK_VALUE(sources[index].channels == channels, "image ", index,
                       " has another number of channels, ", sources[index].channels,
