@@ -49,7 +49,7 @@ class Rows {
   Rows(Buffer& memory, int64_t kept, PixelFormat format, int64_t width, Span span);
 
   // Makes row y and perhaps some after it. Returns how many.
-  virtual int64_t make(int64_t y) { __builtin_unreachable(); }
+  virtual int64_t make(int64_t y) { __builtin_unreachable(); }  // Unused.
 
  private:
   Layout layout_;
