@@ -79,7 +79,9 @@ def sanitizer_flags(name: str) -> list[str]:
         return SANITIZE if is_plain_library(name) else []
     # Checking scopes doubles an engine's compile time. AVX2's has all of the shared and x86 code.
     scopes = [] if name.endswith("avx2") else ["-fno-sanitize-address-use-after-scope"]
-    return [*SANITIZE, *scopes, "--coverage"]
+    # These triple it again, and find little in a kernel that AddressSanitizer does not.
+    pointers = "-fno-sanitize=null,pointer-overflow,object-size,alignment,vptr"
+    return [*SANITIZE, *scopes, pointers, "--coverage"]
 
 
 def is_plain_library(name: str) -> bool:

@@ -1,7 +1,8 @@
 """Other libraries' resizes, timed wherever they compute the same thing as torch.
 
 Set-up (graphs, sessions, wrapping pixels in an image object) is left out of their time, and they
-may reuse their own buffers. Each gets as many threads as torch.
+may reuse their own buffers. Each gets as many threads as torch, except kornia-rs, which takes
+RAYON_NUM_THREADS.
 """
 
 import os
@@ -123,6 +124,14 @@ def _opencv(task: Task) -> Call:
     return call
 
 
+def _kornia(task: Task) -> Call:
+    from kornia_rs import imgproc
+
+    images = [image.reshape(*image.shape[:2], -1) for image in task.images]
+    mode = task.kwargs.get("mode", "nearest")
+    return lambda: [imgproc.resize(image, task.size, mode) for image in images]
+
+
 def onnxruntime_resize(
     pixels: np.ndarray, inputs: dict[str, Any], attributes: dict[str, Any]
 ) -> Call:
@@ -235,6 +244,7 @@ COMPILE = "compile"
 _PEERS = {
     COMPILE: (_compile, ["torch"]),
     "opencv": (_opencv, ["cv2"]),
+    "kornia": (_kornia, ["kornia_rs"]),
     "onnxruntime": (_onnxruntime, ["onnx", "onnxruntime"]),
     "openvino": (_openvino, ["openvino"]),
     "pillow": (_pillow, ["PIL"]),

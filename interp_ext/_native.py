@@ -74,7 +74,7 @@ def use_instruction_set(name: str) -> None:
     _library.interp_ext_use_instruction_set(name.encode())
 
 
-def assume_machine(*, level2: int, level3: int, cores: int) -> None:
+def assume_machine(level2: int, level3: int, cores: int) -> None:
     """Plans from now on as for caches of these bytes. It also returns to the best engine."""
     _library.interp_ext_assume_machine(level2, level3, cores)
     use_instruction_set(instruction_sets()[0])

@@ -26,9 +26,11 @@ def device(request):
 
 def pytest_sessionstart():
     """Every machine makes the same plans, and uses all the threads that a test asks for."""
+    from support.kernels import TYPICAL_MACHINE
+
     from interp_ext import _native
 
-    _native.assume_machine(level2=1 << 20, level3=24 << 20, cores=1024)
+    _native.assume_machine(*TYPICAL_MACHINE)
 
 
 def pytest_runtest_setup():

@@ -1,6 +1,7 @@
 """Kinds of calls that tend to stay slow when only the usual ones are tuned."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from ..case import LINEAR_MODES, Case
@@ -63,6 +64,7 @@ def benchmarks(settings: Settings) -> Iterator[Case]:
             yield case(f"3d_{kind}_up", VOLUME, (80, 80, 80), mode, layout=layout)
             yield case(f"3d_{kind}_down", VOLUME, (20, 20, 20), mode, layout=layout)
 
+    yield from rare_shapes()
     for mode in ("nearest", "linear", "bicubic_aa"):
         yield case("taller_narrower", (2, 8, 128, 1024), (1024, 128), mode)
         yield case("shorter_wider", (2, 8, 1024, 128), (128, 1024), mode)
@@ -73,3 +75,30 @@ def benchmarks(settings: Settings) -> Iterator[Case]:
         for kind, layout in BOTH_LAYOUTS.items():
             name = f"sum_gradient_{kind}"
             yield case(name, FEATURES, (192, 192), mode, layout=layout, gradient="expanded")
+
+
+def rare_shapes() -> Iterator[Case]:
+    """Each has a path or a rule of its own, without which torch would be faster."""
+    interleaved = partial(case, layout="channels_last")
+    yield interleaved("rare_long_row", (1, 15, 1, 300_000), (1, 600_000), "nearest", dtype="uint8")
+    yield interleaved(
+        "rare_long_rows", (1, 7, 2, 300_000), (2, 600_000), "nearest", dtype="float16"
+    )
+    yield interleaved("rare_long_rows", (1, 7, 2, 30_000), (2, 400_000), "linear")
+    yield interleaved("rare_three_rows", (2, 3, 3, 202), (196, 386), "linear_aa", dtype="uint8")
+    yield interleaved("rare_few_pixels", (1, 512, 22, 27), (4, 10), "nearest")
+    yield case("rare_column_to_row", (1, 1, 600_000, 2), (2, 600_000), "linear")
+    yield case("rare_sparse", (1, 1, 480_000), (1500,), "linear")
+    yield case("rare_sparse_3d", (4, 2, 59, 43, 116), (8, 6, 16), "linear", dtype="float64")
+    yield case("rare_two_sources", (1, 9, 2), (2_000_000,), "linear")
+    yield case("rare_three_means", (3, 3, 694, 554), (1, 3), "area")
+    yield case("rare_one_pixel", (8, 512, 4, 4, 4), (1, 1, 1), "linear")
+    yield case("rare_one_pixel", (8, 512, 2), (1,), "nearest")
+    yield case(
+        "rare_transposed",
+        (4, 6, 308, 645),
+        (298, 624),
+        "nearest",
+        dtype="float16",
+        layout="transposed",
+    )

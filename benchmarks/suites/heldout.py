@@ -14,11 +14,11 @@ COLOUR_CHANNELS = 4  # up to here the count is part of the kind of call: a mask,
 
 
 def benchmarks(settings: Settings) -> Iterator[Case]:
-    return map(perturbed, models.benchmarks(settings))
+    return (perturbed(case, case.name) for case in models.benchmarks(settings))
 
 
-def perturbed(case: Case) -> Case:
-    rng = random.Random(case.name)  # the same shapes on every run, so that runs compare
+def perturbed(case: Case, seed: str) -> Case:
+    rng = random.Random(seed)  # the same shapes on every run, so that runs compare
 
     def jitter(length: int) -> int:
         return max(1, round(length * rng.uniform(0.7, 1.3)))

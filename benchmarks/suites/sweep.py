@@ -18,7 +18,7 @@ def benchmarks(settings: Settings) -> Iterator[Case]:
     return (random_case(rng) for _ in range(settings.count))
 
 
-def random_case(rng: random.Random) -> Case:
+def random_case(rng: random.Random, elements: tuple[float, float] = ELEMENTS) -> Case:
     axes = rng.choice((1, 2, 2, 2, 3))
     kwargs = _random_mode(rng, axes)
     dtype = _random_dtype(rng, kwargs)
@@ -29,10 +29,10 @@ def random_case(rng: random.Random) -> Case:
     while True:
         batch, channels = rng.choice((1, 1, 2, 4, 8)), rng.choice(CHANNELS)
         growth = math.prod(ratios)
-        inputs = _log_uniform(rng, *ELEMENTS) / (batch * channels * max(growth, 1))
+        inputs = _log_uniform(rng, *elements) / (batch * channels * max(growth, 1))
         lengths = [math.ceil(inputs ** (1 / axes) * _log_uniform(rng, 0.5, 2)) for _ in ratios]
         size = [max(1, round(n * ratio)) for n, ratio in zip(lengths, ratios, strict=True)]
-        if batch * channels * max(math.prod(lengths), math.prod(size)) <= ELEMENTS[1]:
+        if batch * channels * max(math.prod(lengths), math.prod(size)) <= elements[1]:
             break
     target: dict[str, Any] = {"size": size}
     if rng.random() < SCALE_FACTOR_SHARE:

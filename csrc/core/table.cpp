@@ -1,6 +1,7 @@
 #include "core/table.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 #include <utility>
@@ -11,11 +12,67 @@
 namespace interp_ext {
 namespace {
 
-Table forward_table(const Axis& any_axis, Span outputs) {
-  Table table;
-  table.windows.resize(outputs.size());
-  table.starts.resize(outputs.size());
-  table.weights.resize(outputs.size() * window_bound(any_axis));
+// Writes what Taps::write_weights would, for antialiasing that drops the taps past an edge. Windows
+// are often shorter than a vector, so this works on the same tap of many outputs at once.
+template <class Real, Filter kFilter>
+void fill_antialiased(const Axis& any_axis, Span outputs, Table& table) {
+  constexpr int kAtOnce = 16;
+  Axis axis = any_axis;
+  axis.filter = kFilter, axis.antialias = true;  // As they were, but now the compiler knows.
+  const Real inverse_stretch = 1 / Real(axis.stretch), cubic_a = axis.cubic_a;
+  std::vector<std::array<Real, kAtOnce>> raw(window_bound(axis));
+  Real sources[kAtOnce] = {}, ends[kAtOnce] = {}, centres[kAtOnce] = {}, divisors[kAtOnce];
+  for (int64_t first = 0, start = 0; first < outputs.size(); first += kAtOnce) {
+    const int count = std::min<int64_t>(kAtOnce, outputs.size() - first);
+    int64_t longest = 0;
+    for (int i = 0; i < count; ++i) {
+      const Taps<Real> taps(axis, outputs.first + first + i);
+      const int64_t from = taps.window.first, end = taps.window.end;
+      table.windows[first + i].first = from, table.windows[first + i].end = end;
+      table.starts[first + i] = std::exchange(start, start + end - from);
+      sources[i] = from, ends[i] = end, centres[i] = taps.centre();
+      longest = std::max(longest, end - from);
+    }
+    double sums[kAtOnce] = {};
+    for (int64_t k = 0; k < longest; ++k) {
+#pragma GCC unroll 1
+      for (int i = 0; i < kAtOnce; ++i) {
+        const Real distance = (sources[i] - centres[i] + Real(0.5)) * inverse_stretch;
+        const Real weight = filter_value(kFilter, distance, cubic_a);
+        sums[i] += raw[k][i] = sources[i] < ends[i] ? weight : 0;
+        sources[i] += 1;
+      }
+    }
+    for (int i = 0; i < kAtOnce; ++i) divisors[i] = Taps<Real>::divisor(sums[i]);
+    for (int64_t k = 0; k < longest; ++k) {
+      for (int i = 0; i < kAtOnce; ++i) raw[k][i] /= divisors[i];
+    }
+    for (int i = 0; i < count; ++i) {
+      double* weights = table.weights.data() + table.starts[first + i];
+      const int64_t length = table.windows[first + i].size();
+#pragma GCC unroll 1
+      for (int64_t k = 0; k < length; ++k) weights[k] = length == 1 ? 1 : raw[k][i];
+    }
+  }
+}
+
+// Returns false, having done nothing, for any other kind of axis.
+bool try_fill_antialiased(const Axis& axis, Span outputs, Table& table) {
+  constexpr int64_t kLongestWindow = 256;
+  if (!axis.antialias || axis.border != Border::drop || axis.filter > Filter::lanczos ||
+      is_nearest(axis.filter) || window_bound(axis) > kLongestWindow) {
+    return false;
+  }
+  with_coordinate_type(axis, [&]<class Real>(Real) {
+    const auto fill = axis.filter == Filter::linear  ? fill_antialiased<Real, Filter::linear>
+                      : axis.filter == Filter::cubic ? fill_antialiased<Real, Filter::cubic>
+                                                     : fill_antialiased<Real, Filter::lanczos>;
+    fill(axis, outputs, table);
+  });
+  return true;
+}
+
+void fill_any(const Axis& any_axis, Span outputs, Table& table) {
   Span* windows = table.windows.data();
   int64_t* starts = table.starts.data();
   double* weights = table.weights.data();
@@ -44,10 +101,18 @@ Table forward_table(const Axis& any_axis, Span outputs) {
       }
       const Taps<Real> taps(axis, outputs.first + i);
       taps.write_weights(weights + start);
-      windows[i] = taps.window;
+      windows[i].first = taps.window.first, windows[i].end = taps.window.end;
       starts[i++] = std::exchange(start, start + taps.window.size());
     }
   });
+}
+
+Table forward_table(const Axis& axis, Span outputs) {
+  Table table;
+  table.windows.resize(outputs.size());
+  table.starts.resize(outputs.size());
+  table.weights.resize(outputs.size() * window_bound(axis));
+  if (!try_fill_antialiased(axis, outputs, table)) fill_any(axis, outputs, table);
   if (table.size() > 0) table.weights.resize(table.starts.back() + table.windows.back().size());
   return table;
 }

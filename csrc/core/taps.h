@@ -172,6 +172,9 @@ class Taps {
     }
   }
 
+  // With antialiasing: the sample's coordinate, measured from pixel edges.
+  INTERP_HOST_DEVICE Real centre() const { return offset_; }
+
   // The total of a window whose raw weights sum to `sum`.
   INTERP_HOST_DEVICE static Real divisor(double sum) { return sum == 0 ? 1 : Real(sum); }
 

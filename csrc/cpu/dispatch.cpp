@@ -2,7 +2,8 @@
 #include "core/export.h"
 #include "cpu/direct/few_lines.h"
 #include "cpu/direct/mean_pool.h"
-#include "cpu/direct/nearest_backward.h"
+#include "cpu/direct/one_pixel.h"
+#include "cpu/direct/sparse_backward.h"
 #include "cpu/engine.h"
 #include "cpu/fused/fused.h"
 #include "cpu/plan/cache.h"
@@ -54,7 +55,9 @@ PlanCache& thread_cache() {
 }
 
 void resize(const Problem& problem, const Threads& threads) {
-  if (try_mean_pool(problem, threads) || try_nearest_backward(problem, threads)) return;
+  if (try_mean_pool(problem, threads) || try_sparse_backward(problem, threads) ||
+      try_one_pixel(problem, threads))
+    return;
   int largest = 0;
   double sizes[kMaxAxes] = {}, total = 0;
   for (int i = 0; i < problem.axis_count; ++i) {

@@ -82,16 +82,32 @@ void run_group(const Pass& pass, at::ScalarType sum, Summation summation, RunPas
   }
 }
 
+// Whether one long axis shrinks to almost nothing while another grows as long. Together they would
+// need two long tables at once, and apart they need only a tiny intermediate.
+bool trades_long_axes(const Pass& pass) {
+  constexpr int64_t kLong = 1 << 15, kRatio = 64;
+  bool shrinks = false, grows = false;
+  for (const Axis& axis : pass.changes.axes) {
+    shrinks |= axis.in >= kLong && axis.in / kRatio >= axis.out;
+    grows |= axis.out >= kLong && axis.out / kRatio >= axis.in;
+  }
+  // Bytes must be filtered in torch's order.
+  return shrinks && grows && pass.source.scalar_type() != at::kByte;
+}
+
 }  // namespace
 
 void run_in_groups(const Pass& pass, RunPass* run) {
-  if (pass.changes.dims.size() <= kMaxAxes) return run(pass);
+  const bool fits = pass.changes.dims.size() <= kMaxAxes;
+  if (fits && !trades_long_axes(pass)) return run(pass);
   Summation summation = choose_summation(pass);
   if (summation.method == Method::fixed_point) summation = {Method::float32, 0.5};
   const at::ScalarType sum = sum_dtype(pass, summation);
   const c10::DimVector order = shrinking_first(pass);
   Group left(order.data(), order.size());
-  const auto [first, last] = choose_outer_groups(pass, left, sum != pass.source.scalar_type());
+  const auto [first, last] =
+      fits ? std::pair(size_t{1}, left.size() - 1)
+           : choose_outer_groups(pass, left, sum != pass.source.scalar_type());
 
   at::Tensor source = pass.source;
   for (size_t count = first; left.size() > last;

@@ -1,5 +1,5 @@
-// Resizes more than kMaxAxes axes, a group of them at a time. Intermediates keep the type of the
-// sums, so the result is rounded to its dtype only once.
+// Resizes a group of axes at a time, where there are more than kMaxAxes or that is much faster.
+// Intermediates keep the type of the sums, so the result is rounded to its dtype only once.
 #pragma once
 
 #include "ops/pass.h"

@@ -10,17 +10,32 @@ from support.checks import (
     input_gradient,
     resizer,
 )
-from support.kernels import on_each_instruction_set, thread_count
+from support.kernels import TYPICAL_MACHINE, on_each_instruction_set, thread_count
 from support.oracles import reference
 from support.tensors import random_tensor
 
-from interp_ext import interpolate
+from interp_ext import _native, interpolate
 
 CASES = [
     # Placed gradients: rows of several pieces, pixels of an odd size, and a strided gradient.
     Case((1, 2, 9, 14001), (4, 1100), "nearest"),
     Case((2, 5, 131, 127), (29, 31), "nearest", torch.bfloat16, "channels_last"),
     Case((2, 2, 23, 41, 67), (5, 9, 11), "nearest", torch.float64, "every_other"),
+    # The same with weights: planar, a few channels, whole vectors of them, and a weight of 0.
+    Case((1, 2, 60_001), (1100,), "linear", torch.float16),
+    Case((2, 3, 131, 127), (9, 11), "cubic", torch.bfloat16, "channels_last"),
+    Case((1, 19, 90, 100), (10, 9), "linear", layout="channels_last"),
+    Case((2, 2, 23, 41, 67), (3, 5, 7), "linear_corners", torch.float64, "every_other"),
+    # Volumes to one pixel.
+    Case((5, 700, 3, 4, 6), (1, 1, 1), "linear", layout="cropped"),
+    Case((2, 3, 4, 5, 2), (1, 1, 1), "linear", torch.bfloat16),
+    Case((1, 1, 4, 5, 2), (1, 1, 1), "linear_corners", torch.float64),
+    # Runs shorter than a vector, up to the tensor's last byte.
+    Case((1, 7, 300, 3), (410, 3), "cubic"),
+    Case((2, 5, 61, 2), (23, 2), "linear_aa", torch.float16),
+    # Nearest, where the source is contiguous along an axis that is resized.
+    Case((1, 1, 77, 45), (70, 51), "nearest", torch.float16, "reversed_dims"),
+    Case((1, 1, 5, 45), (40, 19), "nearest", layout="reversed_dims"),
     # Means of several parts whose windows share an element, and one value repeated.
     Case((1, 2, 200_003), (3,), "area"),
     Case((2, 3, 1, 1), (259, 257), "nearest", torch.float16),
@@ -82,3 +97,57 @@ def test_a_sparse_gradient_leaves_the_gaps_of_a_strided_target_alone():
 
     for actual in on_each_instruction_set("cpu", write).values():
         assert_same_bits(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+def test_a_long_column_becomes_a_long_row(mode, dtype):
+    x = random_tensor((1, 1, 40_000, 3), dtype)
+    wide = x.double().requires_grad_()
+    expected = interpolate(interpolate(wide, (2, 3), mode=mode), (2, 40_000), mode=mode)
+    gradient = random_tensor(expected.shape, dtype)
+
+    def resize(x):
+        return interpolate(x, (2, 40_000), mode=mode)
+
+    torch.testing.assert_close(resize(x), expected.detach().to(dtype))
+    (expected_gradient,) = torch.autograd.grad(expected, wide, gradient.double())
+    torch.testing.assert_close(input_gradient(resize, x, gradient), expected_gradient.to(dtype))
+
+
+def test_many_lines_of_very_long_windows_get_the_gradients_of_single_lines():
+    x, gradient = random_tensor((1, 11, 2)), random_tensor((1, 11, 140_000))
+
+    def resize(x):
+        return interpolate(x, 140_000, mode="linear")
+
+    alone = [input_gradient(resize, x[:, [c]], gradient[:, [c]]) for c in range(11)]
+    assert_same_bits(input_gradient(resize, x, gradient), torch.cat(alone, 1))
+
+
+@pytest.mark.parametrize(
+    "machine", [(32 << 10, 1 << 18, 1), (512 << 10, 24 << 20, 2), (4 << 20, 6 << 20, 64)], ids=str
+)
+def test_another_machine_gives_the_same_bits(machine):
+    cases = [
+        Case((2, 5, 150, 210), (420, 500), "cubic"),
+        Case((1, 48, 20, 24), (160, 192), "linear", layout="channels_last"),
+    ]
+
+    def run():
+        return [
+            (
+                resizer(case)(case.input()),
+                input_gradient(resizer(case), case.input(), case.output_gradient()),
+            )
+            for case in cases
+        ]
+
+    with thread_count(4):
+        expected = run()
+        _native.assume_machine(*machine)
+        try:
+            actual = run()
+        finally:
+            _native.assume_machine(*TYPICAL_MACHINE)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)

@@ -7,6 +7,9 @@ import torch
 from interp_ext import _native
 from support import emulation
 
+# Two levels of cache, and cores for as many threads as any test asks for.
+TYPICAL_MACHINE = 1 << 20, 24 << 20, 1024
+
 
 def on_each_instruction_set(device, compute):
     """{name: compute()} for each instruction set of this CPU, or each route of a CUDA device."""

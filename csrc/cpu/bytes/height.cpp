@@ -7,32 +7,34 @@ namespace {
 
 constexpr int kLanes = sizeof(RawVector), kAnyPairs = 0;
 
-struct RowSum {
-  const char* const* rows;
-  const int16_t *low, *high;
-  int64_t pairs, offset, run;
-  int bits;
-};
-
 template <bool kSplit, int kPairs>
-void sum_rows(const RowSum sum, char* __restrict to) {
+void sum_rows(const PairedWeights& weights, int64_t target, int64_t any_pairs,
+              const char* const* rows, const HeightFilter::Planes& planes, char* __restrict to) {
+  const int64_t pairs = kPairs == kAnyPairs ? any_pairs : kPairs, run = planes.run;
+  const int16_t *low_weights = weights.of(target),
+                *high_weights = low_weights + 2 * weights.pairs();
+  const int bits = weights.bits();
   const auto vector = [&](auto load) INTERP_LAMBDA {
-    FixedPointSums low(rounding_half(sum.bits)), high(0);
-    for (int64_t k = 0; k < 2 * (kPairs == kAnyPairs ? sum.pairs : kPairs); k += 2) {
-      const RawVector a = load(sum.rows[k] + sum.offset), b = load(sum.rows[k + 1] + sum.offset);
-      low.add(a, b, sum.low + k);
-      if constexpr (kSplit) high.add(a, b, sum.high + k);
-    }
+    FixedPointSums low(rounding_half(bits)), high(0);
+    int64_t k = 0;
+    do {
+      const RawVector a = load(rows[k]), b = load(rows[k + 1]);
+      low.add(a, b, low_weights + k);
+      if constexpr (kSplit) high.add(a, b, high_weights + k);
+    } while ((k += 2) < 2 * pairs);
     if constexpr (kSplit) low.add_shifted(high, PairedWeights::kLowBits);
-    return low.to_bytes(sum.bits);
+    return low.to_bytes(bits);
   };
-  if (kPairs == kAnyPairs && sum.run < kLanes) {
-    return store_bytes(to, vector([&](const char* row) { return load_bytes(row, sum.run); }),
-                       sum.run);
+  for (int64_t plane = 0, start = 0; plane < planes.count;
+       ++plane, start += planes.from_stride, to += planes.to_stride) {
+    if (kPairs == kAnyPairs && run < kLanes) {
+      store_bytes(to, vector([&](const char* row) { return load_bytes(row + start, run); }), run);
+      continue;
+    }
+    for_each_vector<kLanes>(0, run, [&](int64_t x) INTERP_LAMBDA {
+      store_bytes(to + x, vector([&](const char* row) { return load_bytes(row + (start + x)); }));
+    });
   }
-  for_each_vector<kLanes>(0, sum.run, [&](int64_t x) INTERP_LAMBDA {
-    store_bytes(to + x, vector([&](const char* row) { return load_bytes(row + x); }));
-  });
 }
 
 }  // namespace
@@ -42,14 +44,15 @@ HeightFilter::HeightFilter(const Table& table, int bits)
         return PairedWeights::Entry{table.starts[d], table.windows[d].size()};
       }) {}
 
-void HeightFilter::filter(int64_t target, const char* const* rows, int64_t offset, int64_t run,
+void HeightFilter::filter(int64_t target, const char* const* rows, const Planes& planes,
                           char* to) const {
-  const int16_t* low = weights_.of(target);
+  static constexpr std::array kUnrolled{sum_rows<false, 1>, sum_rows<false, 2>, sum_rows<false, 3>};
   const int64_t pairs = (windows_[target].size() + 1) / 2;
-  const RowSum sum{rows, low, low + 2 * weights_.pairs(), pairs, offset, run, weights_.bits()};
-  if (weights_.is_split()) return sum_rows<true, kAnyPairs>(sum, to);
-  if (pairs > 3 || run < kLanes) return sum_rows<false, kAnyPairs>(sum, to);
-  (pairs == 1 ? sum_rows<false, 1> : pairs == 2 ? sum_rows<false, 2> : sum_rows<false, 3>)(sum, to);
+  const auto sum = weights_.is_split() ? sum_rows<true, kAnyPairs>
+                   : pairs > std::ssize(kUnrolled) || planes.run < kLanes
+                       ? sum_rows<false, kAnyPairs>
+                       : kUnrolled[pairs - 1];
+  sum(weights_, target, pairs, rows, planes, to);
 }
 
 }  // namespace interp_ext::cpu

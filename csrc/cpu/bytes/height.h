@@ -13,9 +13,14 @@ class HeightFilter {
   int64_t longest_window() const { return 2 * weights_.pairs(); }
   int64_t table_bytes() const { return weights_.bytes() + bytes_of(windows_); }
 
-  // `rows` are those of the target's window, and one more after them if it has an odd length. Reads
-  // `run` bytes of each, from `offset`.
-  void filter(int64_t target, const char* const* rows, int64_t offset, int64_t run, char* to) const;
+  // One row has `count` planes, each of `run` bytes.
+  struct Planes {
+    int count;
+    int64_t run, from_stride, to_stride;
+  };
+
+  // `rows` are those of the target's window, and one more after them if it has an odd length.
+  void filter(int64_t target, const char* const* rows, const Planes& planes, char* to) const;
 
  private:
   std::vector<Span> windows_;

@@ -74,10 +74,8 @@ void HeightFiltered::write(int64_t y, char* to, int64_t plane_stride) {
   source_.make_until(window.end);
   for (int64_t k = 0; k < window.size(); ++k) window_[k] = source_.row(window.first + k);
   window_[window.size()] = window_[0];
-  for (int plane = 0; plane < format().planes(); ++plane) {
-    filter_.filter(y, window_, plane * source_.layout().plane_stride, run_,
-                   to + plane * plane_stride);
-  }
+  filter_.filter(y, window_, {format().planes(), run_, source_.layout().plane_stride, plane_stride},
+                 to);
 }
 
 int64_t HeightFiltered::make(int64_t y) {

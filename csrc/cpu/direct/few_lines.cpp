@@ -13,9 +13,14 @@ namespace {
 
 constexpr double kChunkTaps = 2048;
 constexpr int64_t kTapsPerThread = 4096;
+// A plan holds each target's window whole. Where that is this long, it saves memory to take more
+// lines here. With more still, the window is small beside the source.
+constexpr double kLongWindow = 1 << 16;
+constexpr int kMostLines = 64;
 
 struct FewLines {
   explicit FewLines(const Problem& problem) : problem(problem) {
+    from[0] = to[0] = 0;
     for (const Dim& dim : std::span(problem.dims, problem.rank)) {
       if (dim.axis != kUnchanged) {
         along = dim;
@@ -42,7 +47,7 @@ struct FewLines {
   const Problem& problem;
   Dim along;
   int lines = 1;
-  int64_t from[kFewLines] = {}, to[kFewLines] = {};  // Where each line starts.
+  int64_t from[kMostLines], to[kMostLines];  // Where each line starts.
 };
 
 template <class Sum>
@@ -281,7 +286,9 @@ bool has_few_lines(const Problem& problem) {
   for (const Dim& dim : std::span(problem.dims, problem.rank)) {
     if (dim.axis == kUnchanged) lines *= dim.target_length;
   }
-  return lines <= kFewLines && choose_kernel(problem);
+  const Axis& axis = problem.axes[0];
+  const bool has_long_windows = problem.adjoint && axis.out >= kLongWindow * axis.in;
+  return lines <= (has_long_windows ? kMostLines : kFewLines) && choose_kernel(problem);
 }
 
 void resize_few_lines(const Problem& problem, const Threads& threads) {

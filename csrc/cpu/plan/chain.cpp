@@ -14,12 +14,14 @@ namespace {
 
 class ChainBuilder {
  public:
-  ChainBuilder(Slots& slots, const Problem& problem, Summation summation, SumOrder order)
+  ChainBuilder(Slots& slots, const Problem& problem, Summation summation, SumOrder order,
+               bool is_kept)
       : slots_(slots),
         type_(problem.type),
         element_size_(problem.element_size),
         summation_(summation),
-        sum_order_(order) {
+        sum_order_(order),
+        is_kept_(is_kept) {
     for (int s = 0; s < kSlots; ++s) {
       lengths_[s] = slots[s].source_length;
       if (!slots[s].resized()) continue;
@@ -42,10 +44,14 @@ class ChainBuilder {
       lengths_[s] = slots_[s].target_length;
     }
     const int row = chain_.row_slot;
-    const bool shuffles =
-        axes_ > 0 && is_dense(&Slot::source_stride, row + 1) && is_dense(&Slot::target_stride, row);
-    const PixelRow pixels{row, channels_ * element_size_, slots_[row].source_stride,
-                          slots_[row].source_length};
+    // A shuffle's table has an entry for each dword or byte, and so needs many rows to pay.
+    const int64_t pixel_bytes = channels_ * element_size_,
+                  entries = pixel_bytes / (pixel_bytes % 4 ? 1 : 4);
+    const bool pays = lengths_[row] > 1 &&
+                      ((is_kept_ && entries < 4) || product(lengths_, 0, row) >= 4 * entries);
+    const bool shuffles = pays && axes_ > 0 && is_dense(&Slot::source_stride, row + 1) &&
+                          is_dense(&Slot::target_stride, row);
+    const PixelRow pixels{row, pixel_bytes, slots_[row].source_stride, slots_[row].source_length};
     if (shuffles && pixels.pixel_bytes < kVectorBytes) chain_.row_granule = kGranule;
     // When the slot outside the row is enlarged, index_select copies a long row from the identical
     // one before it. Tiles must be large enough to hold both.
@@ -72,8 +78,10 @@ class ChainBuilder {
     if (sum_ == Scalar::float32 && add_two_tap_2d()) return std::move(chain_);
 
     const int row_slot = chain_.row_slot;
+    const double rows = rows_at_hand();
+    const bool may_permute = is_kept_ || channels_ < 4 || rows >= 4 * channels_;
     const Workload work{
-        slots_, row_slot, chain_.traffic, type_, {channels_, rows_at_hand(), sum_, sum_order_}};
+        slots_, row_slot, chain_.traffic, type_, {channels_, rows, sum_, sum_order_, may_permute}};
     const bool selects = selecting_pays(work, lengths_);
     SlotIndices selected = selects ? compact_sources() : SlotIndices{};
     RowStep row = make_row_step(slots_, row_slot, work.format);
@@ -196,6 +204,7 @@ class ChainBuilder {
   const int element_size_;
   const Summation summation_;
   const SumOrder sum_order_;
+  const bool is_kept_;
   Scalar sum_ = type_, current_ = type_;
   Lengths lengths_;  // The data's lengths after the stages added so far.
   int64_t channels_;
@@ -205,8 +214,9 @@ class ChainBuilder {
 
 }  // namespace
 
-Chain make_chain(Slots& slots, const Problem& problem, Summation summation, SumOrder order) {
-  ChainBuilder builder(slots, problem, summation, order);
+Chain make_chain(Slots& slots, const Problem& problem, Summation summation, SumOrder order,
+                 bool is_kept) {
+  ChainBuilder builder(slots, problem, summation, order, is_kept);
   return summation.method == Method::copy ? std::move(builder).copy() : std::move(builder).filter();
 }
 

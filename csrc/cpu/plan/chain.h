@@ -36,7 +36,9 @@ struct Chain {
   int64_t scratch_budget = 32 << 10;  // The bytes that a tile's intermediates should fit in.
 };
 
-// May rewrite the slots' tables and source lengths to skip what is not read.
-Chain make_chain(Slots& slots, const Problem& problem, Summation summation, SumOrder order);
+// May rewrite the slots' tables and source lengths to skip what is not read. A chain that
+// `is_kept` serves later calls too.
+Chain make_chain(Slots& slots, const Problem& problem, Summation summation, SumOrder order,
+                 bool is_kept);
 
 }  // namespace interp_ext::cpu

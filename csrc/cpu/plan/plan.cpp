@@ -104,7 +104,7 @@ Plan::Plan(const Problem& problem, const Threads& threads, SumOrder order,
     source_.stride[s] = slots[s].source_stride;
     target_.stride[s] = slots[s].target_stride;
   }
-  chain_ = make_chain(slots, problem, summation, order);
+  chain_ = make_chain(slots, problem, summation, order, !segment);
   int64_t repeats = 1;
   for (const Dim& dim : outer_) repeats *= dim.target_length;
   tiling_ = make_tiling(slots, chain_, repeats, threads);

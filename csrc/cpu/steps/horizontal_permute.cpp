@@ -243,10 +243,11 @@ class PermutingHorizontal final : public FilterStep {
 using DepthCosts = std::array<double, 5>;  // At depths 1, 2, 4, 8 and 16.
 
 DepthCosts depth_costs(const Table& table, const RowFormat& format) {
-  const auto [channels, rows, sum, order] = format;
+  const auto [channels, rows, sum, order, may_permute] = format;
   const int lanes = sum == Scalar::float64 ? Vec<double>::size() : Vec<float>::size();
   const int64_t entries = (table.size() + table.weights.size()) * channels;
-  const bool is_eligible = sum != Scalar::uint8 && channels < lanes && entries <= kMostLaneEntries;
+  const bool is_eligible =
+      may_permute && sum != Scalar::uint8 && channels < lanes && entries <= kMostLaneEntries;
   DepthCosts costs;
   for (size_t i = 0; i < costs.size(); ++i) {
     const bool fits = is_eligible && 1 << i <= (order == SumOrder::by_tap ? 1 : lanes);

@@ -30,11 +30,15 @@ class IndexSelect : public Step {
                                      transpose<8>(from, to) || transpose<1>(from, to))) {
       return;
     }
-    const auto with = [&](auto copy) { copy_pixels<0>(from, to, slot, bytes, copy); };
+    // A row of one pixel would be all overhead, so the slot outside it becomes the row.
+    View moved = from;
+    for (; slot > 0 && to.box[slot].size() == 1; --slot)
+      moved.data += loop(from, to, slot).from_offset(0);
+    const auto with = [&](auto copy) { copy_pixels<0>(moved, to, slot, bytes, copy); };
     const auto exactly = [&]<int N>() {
       const auto copy = [](char* target, const char* source) { std::memcpy(target, source, N); };
       const bool dense = from.stride[slot] == N && to.stride[slot] == N;
-      dense ? copy_pixels<N>(from, to, slot, N, copy) : with(copy);
+      dense ? copy_pixels<N>(moved, to, slot, N, copy) : with(copy);
     };
     const auto at_least = [&]<int N>() {
       with([=](char* target, const char* source) { copy_ends<N>(target, source, bytes); });
@@ -110,7 +114,12 @@ class IndexSelect : public Step {
     };
     if (to.element_size != kSize) return false;
     const int read = dense_slot(from), written = dense_slot(to);
-    if (read < 0 || written < 0 || read == written || !indices_[read].empty()) return false;
+    if (read < 0 || written < 0 || read == written) return false;
+    // Where indices choose the columns, most of those that are transposed should be of use.
+    const int64_t width = indices_[read].empty() ? to.box[read].size() : from.box[read].end;
+    if (width < 16 / kSize ||
+        (!indices_[read].empty() && indices_[read].back() >= 2 * std::ssize(indices_[read])))
+      return false;
     if (to.box[read].size() * to.box[written].size() < 32) return false;
 
     View corners = to;
@@ -119,16 +128,18 @@ class IndexSelect : public Step {
     const Loop last = loop(from, corners, kSlots - 1);
     for_each_row(from, corners, kSlots - 1, [&](char* target, const char* source) {
       for (int64_t i = 0; i < last.count; ++i) {
-        transpose_plane<kSize>(target + i * last.to_stride,
-                               source + last.from_offset(i) - rows.from_offset(0), rows, columns);
+        transpose_plane<kSize>(
+            target + i * last.to_stride,
+            source + last.from_offset(i) - rows.from_offset(0) - columns.from_offset(0), rows,
+            columns, width);
       }
     });
     return true;
   }
 
   template <int kSize>
-  static void transpose_plane(char* target, const char* source, const Loop rows,
-                              const Loop columns) {
+  static void transpose_plane(char* target, const char* source, const Loop rows, const Loop columns,
+                              int64_t width) {
     using Blocks = Transposer<kSize>;
     const int64_t count = std::clamp<int64_t>(rows.count, 1, Blocks::kRows);
     for (int64_t next = 0; next < rows.count; next += count) {
@@ -137,15 +148,23 @@ class IndexSelect : public Step {
       for (int r = 0; r < Blocks::kRows; ++r) {
         starts[r] = source + rows.from_offset(first + std::min<int64_t>(r, count - 1));
       }
-      for_each_vector<Blocks::kColumns>(0, columns.count, [&](int64_t x) INTERP_LAMBDA {
+      const auto write = [&](int64_t column, RawVector vector) INTERP_LAMBDA {
+        char* to = target + column * columns.to_stride + first * kSize;
+        count == Blocks::kRows ? store_bytes(to, vector) : store_bytes(to, vector, count * kSize);
+      };
+      for (int64_t c = 0; c < columns.count;) {
+        const int64_t x =
+            std::min(columns.indices ? columns.indices[c] : c, width - Blocks::kColumns);
         RawVector vectors[Blocks::kColumns];
         Blocks::load_columns(starts, x * kSize, vectors);
-        for (int c = 0; c < Blocks::kColumns; ++c) {
-          char* to = target + (x + c) * columns.to_stride + first * kSize;
-          count == Blocks::kRows ? store_bytes(to, vectors[c])
-                                 : store_bytes(to, vectors[c], count * kSize);
+        if (columns.indices) {
+          for (; c < columns.count && columns.indices[c] < x + Blocks::kColumns; ++c)
+            write(c, vectors[columns.indices[c] - x]);
+        } else {
+          for (int i = 0; i < Blocks::kColumns; ++i) write(x + i, vectors[i]);
+          c = x + Blocks::kColumns;
         }
-      });
+      }
     }
   }
 

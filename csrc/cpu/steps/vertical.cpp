@@ -22,8 +22,16 @@ class Vertical final : public WeightedStep<Sum> {
     auto kernel = &Vertical::filter<Length::ample>;
     if (around.run < 4 * kLanes) kernel = &Vertical::filter<Length::brief>;
     if (around.run < kLanes) kernel = &Vertical::filter<Length::partial>;
-    around.for_each([&](const Lines& lines) {
-      context.prefetcher = (this->*kernel)(lines, geometry, context.prefetcher);
+    around.for_each([&](Lines lines) {
+      Geometry rest = geometry;
+      if (const int64_t count = overlapping_targets(lines, geometry, from.limit); count > 0) {
+        Geometry whole = geometry;
+        whole.run = kLanes;
+        whole.targets.end = rest.targets.first += count;
+        context.prefetcher = filter<Length::brief>(lines, whole, context.prefetcher);
+        lines.to += count * geometry.to_stride;
+      }
+      context.prefetcher = (this->*kernel)(lines, rest, context.prefetcher);
     });
   }
 
@@ -38,8 +46,27 @@ class Vertical final : public WeightedStep<Sum> {
   // A run's length: under one vector, under four, or more.
   enum class Length { partial, brief, ample };
 
+  // A run that is shorter than a vector is faster to read and write as a whole one, where the
+  // excess lands on targets that are written later. Returns how many of the first targets allow
+  // that.
+  int64_t overlapping_targets(const Lines& lines, const Geometry& geometry,
+                              const char* limit) const {
+    if (geometry.run >= kLanes || geometry.to_stride != geometry.run * int64_t{sizeof(To)})
+      return 0;
+    const int64_t readable =
+        limit - lines.from - (lines.count - 1) * lines.from_stride - kLanes * sizeof(From);
+    const auto last_source = [&](int64_t count) {
+      return (this->window(geometry.targets.first + count - 1).end - 1 - geometry.origin) *
+             geometry.from_stride;
+    };
+    int64_t count = geometry.targets.size() - (kLanes - 1) / geometry.run;
+    while (count > 0 && last_source(count) > readable) --count;
+    return count;
+  }
+
   template <Length kLength>
-  Prefetcher filter(const Lines all, const Geometry geometry, Prefetcher prefetcher) const {
+  __attribute__((noinline)) Prefetcher filter(const Lines all, const Geometry geometry,
+                                              Prefetcher prefetcher) const {
     // Short runs share the cost of fetching a target's taps among several lines.
     constexpr int64_t kGroup = kLength == Length::ample ? 1 : 8;
     for (int64_t line = 0; line < all.count; line += kGroup) {
