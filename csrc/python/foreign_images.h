@@ -31,7 +31,7 @@ struct PillowImage {
   }
 };
 
-// Keeps the memory of the images that it has read alive. The GIL must be held throughout.
+// Keeps the memory of the images that it has read alive. Reading and destroying it need the GIL.
 class ForeignImages {
  public:
   ForeignImages() = default;
@@ -57,9 +57,12 @@ class ForeignImages {
   // Raises Python's pending error again, with the image's index.
   [[noreturn]] static void blame(int64_t index, const char* fault) {
     py::error_already_set error;
-    for (PyObject* type : {PyExc_OSError, PyExc_ValueError}) {
+    for (PyObject* type :
+         {PyExc_OSError, PyExc_ValueError, PyExc_SyntaxError, PyExc_AssertionError}) {
       if (!error.matches(type)) continue;
-      const std::string cause = py::str(error.value());
+      std::string cause = py::str(error.value());
+      // Pillow only asserts that the file is still open.
+      if (cause.empty() && type == PyExc_AssertionError) cause = "its file may have been closed";
       py::raise_from(error, type, c10::str("image ", index, " ", fault, ": ", cause).c_str());
       throw py::error_already_set();
     }
@@ -112,7 +115,9 @@ class ForeignImages {
     constexpr char kCapsuleName[] = "Pillow Imaging";
     Source source = describe_pil(image, index);
     PillowImage pillow{};
-    if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName)) {
+    // The context is the capsule's reference to the pixels. It keeps them, and a file that is
+    // mapped for them, even if the image is closed or given others while the GIL is released.
+    if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName) && PyCapsule_GetContext(capsule.ptr())) {
       std::memcpy(&pillow, PyCapsule_GetPointer(capsule.ptr(), kCapsuleName), sizeof(pillow));
     }
     if (pillow.describes(source)) {

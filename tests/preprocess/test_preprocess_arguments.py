@@ -1,8 +1,10 @@
 """The forms that `preprocess` takes its images and arguments in, and its errors."""
 
+import ctypes
 import io
 import sys
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -142,6 +144,39 @@ def test_a_pillow_of_another_layout_is_copied():
         assert_same_bits(levels([image], None)[0], IMAGE)
 
 
+def test_a_capsule_that_does_not_own_the_pixels_is_not_followed():
+    image, name, pointer = oracle.as_pil(IMAGE), b"Pillow Imaging", ctypes.c_void_p
+    unwrap = ctypes.PYFUNCTYPE(pointer, ctypes.py_object, ctypes.c_char_p)
+    wrap = ctypes.PYFUNCTYPE(ctypes.py_object, pointer, ctypes.c_char_p, pointer)
+    address = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(image.getim(), name)
+    image.getim = lambda: wrap(("PyCapsule_New", ctypes.pythonapi))(address, name, None)
+    with mock.patch.object(image, "tobytes", wraps=image.tobytes) as tobytes:
+        assert_same_bits(levels([image], None)[0], IMAGE)
+    assert tobytes.called
+
+
+@pytest.mark.parametrize("format", ["PNG", "BMP"], ids=["decoded", "mapped"])
+def test_an_image_may_be_closed_during_the_call(format, tmp_path):
+    oracle.as_pil(IMAGE[:1]).save(path := tmp_path / "image", format)
+    first, second, reusers = Image.open(path), oracle.as_pil(IMAGE[1:2]), []
+
+    def close_first(getim=second.getim):
+        first.close()
+        reusers.extend(Image.new("L", first.size) for _ in range(8))
+        return getim()
+
+    second.getim = close_first
+    assert_same_bits(levels([first, second], None)[:, 0], IMAGE[:2])
+    assert reusers
+
+
+def test_out_may_be_rows_that_a_pil_image_borrows():
+    pixels = random_tensor((90, 32), torch.uint8)
+    image = Image.frombuffer("L", (30, 90), pixels.numpy(), "raw", "L", 32, 1)
+    wanted = levels([image], (80, 30))
+    assert_same_bits(levels([image], (80, 30), out=pixels[None, None, 10:, :30]), wanted)
+
+
 def test_no_reference_is_leaked():
     array, image = np.zeros((4, 4, 3), np.uint8), Image.new("RGB", (4, 4))
     before = [sys.getrefcount(x) for x in (array, image, image.im)]
@@ -207,6 +242,17 @@ def closed_image():
     return image
 
 
+def closed_file():
+    oracle.as_pil(IMAGE).save(file := io.BytesIO(), "PNG")
+    with Image.open(file) as image:
+        return image
+
+
+def freed_tensor():
+    (tensor := IMAGE.clone()).untyped_storage().resize_(0)
+    return tensor
+
+
 BAD_IMAGES = [
     (IMAGE.float(), TypeError, "must be uint8, but is Float"),
     (IMAGE[0], ValueError, r"must have the shape \(C, H, W\)"),
@@ -229,6 +275,8 @@ BAD_IMAGES = [
     *((Image.new(x, (4, 4)), ValueError, f"mode '{x}'") for x in ("1", "I;16", "F", "LAB")),
     (truncated_file, OSError, "can't be decoded: .*truncated"),
     (closed_image, ValueError, "can't be decoded: .*closed"),
+    (closed_file, (AssertionError, ValueError), "can't be decoded: .*file.*closed"),
+    (freed_tensor, ValueError, "has no memory"),
 ]
 
 

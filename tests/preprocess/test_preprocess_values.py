@@ -219,10 +219,10 @@ def test_pil_images_in_several_blocks(channels):
         assert Image.core.get_stats()["allocated_blocks"] > before + 5
     finally:
         Image.core.set_block_size(usual)
-    crops = [(0, 0, 150, 203), (3, 190, 140, 13), (0, 5, 4, 100)]
+    crops = [(0, 0, 150, 203), (3, 190, 140, 13), (0, 5, 4, 100), (19, 0, 2, 203)]
     for like, mode in [("pillow", "bicubic"), ("pillow", "nearest"), ("torch", "bilinear")]:
         for size in [(120, 40), (20, 180)]:
-            check([image] * 3, size, [tensor] * 3, crop=crops, like=like, mode=mode)
+            check([image] * 4, size, [tensor] * 4, crop=crops, like=like, mode=mode)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.uint8], ids=str)

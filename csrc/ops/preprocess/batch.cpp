@@ -107,18 +107,21 @@ c10::IntArrayRef checked_crop(const Source& source, const Recipe& recipe, int64_
   return crop;
 }
 
-std::optional<int64_t> even_spacing(std::span<const uint8_t* const> rows) {
-  const auto gap_before = [&](size_t y) { return intptr_t(rows[y]) - intptr_t(rows[y - 1]); };
-  const int64_t spacing = rows.size() > 1 ? gap_before(1) : 0;
+// Even spacing is not enough: the filters read past a row's end if a later row lies beyond it, and
+// what is between two of Pillow's blocks is not the image's.
+bool are_adjacent(std::span<const uint8_t* const> rows, int64_t row_bytes) {
   int64_t differences = 0;
-  for (size_t y = 2; y < rows.size(); ++y) differences |= gap_before(y) ^ spacing;
-  return differences ? std::nullopt : std::optional(spacing);
+  for (size_t y = 1; y < rows.size(); ++y) {
+    differences |= (intptr_t(rows[y]) - intptr_t(rows[y - 1])) ^ row_bytes;
+  }
+  return differences == 0;
 }
 
 // Sets what the image's crop starts at, and the lengths and strides of both axes.
 void slice(Image& image, const Source& source, const Recipe& recipe, int64_t index) {
   TORCH_CHECK_VALUE(is_side(source.height) && is_side(source.width), "image ", index, " is ",
                     source.height, "x", source.width, ", but each side must be from 1 to 2^24");
+  TORCH_CHECK_VALUE(source.data || source.rows, "image ", index, " has no memory");
   const int64_t whole[] = {0, 0, source.height, source.width};
   const c10::IntArrayRef crop = recipe.crop.empty() ? whole : checked_crop(source, recipe, index);
   image.channel_stride = source.channel_stride;
@@ -127,9 +130,10 @@ void slice(Image& image, const Source& source, const Recipe& recipe, int64_t ind
   image.data = source.rows ? source.rows[crop[0]] : source.data + crop[0] * source.row_stride;
   image.data += crop[1] * source.pixel_stride;
   if (!source.rows) return;
-  const std::optional<int64_t> spacing = even_spacing({source.rows + crop[0], size_t(crop[2])});
-  image.height.stride = spacing.value_or(0);
-  if (!spacing) image.rows = source.rows + crop[0];
+  image.height.stride = source.width * source.pixel_stride;
+  if (!are_adjacent({source.rows + crop[0], size_t(crop[2])}, image.height.stride)) {
+    image.rows = source.rows + crop[0], image.height.stride = 0;
+  }
 }
 
 void resize(Image& image, const Recipe& recipe, const Rules& rules, int64_t index) {
@@ -257,6 +261,11 @@ bool reads_between(const Batch& batch, const void* first, const void* end) {
          {(std::ssize(batch.channels) - 1) * image.channel_stride,
           (image.height.in - 1) * image.height.stride, (image.width.in - 1) * image.width.stride}) {
       (reach < 0 ? lowest : highest) += reach;
+    }
+    if (image.rows) {
+      const auto [top, bottom] = std::ranges::minmax(std::span(image.rows, image.height.in));
+      lowest += intptr_t(top) - intptr_t(image.rows[0]);
+      highest += intptr_t(bottom) - intptr_t(image.rows[0]);
     }
     return lowest < intptr_t(end) && highest >= intptr_t(first);
   });
