@@ -10,7 +10,7 @@ from torch.overrides import has_torch_function_unary
 from torchvision import transforms as v1
 from torchvision.transforms import _presets, v2
 
-from interp_ext._torch_private import has_hooks, is_jit_tracing
+from interp_ext._torch_private import has_hooks, is_jit_tracing, may_be_transformed
 from interp_ext.transforms._pending import Pending
 from interp_ext.transforms._steps import Handler, MaybePILToTensor, Stage, Step, handler_of
 
@@ -79,8 +79,9 @@ class Fused(torch.nn.Module):
 
 
 def _is_watched() -> bool:
-    """Tracers must see torch's own operations. So must modes, such as a default device."""
-    return is_compiling() or is_jit_tracing() or has_torch_function_unary(None)
+    """Tracers must see torch's own operations. So must `vmap`, and modes like a default device."""
+    is_traced = is_compiling() or is_jit_tracing()
+    return is_traced or may_be_transformed() or has_torch_function_unary(None)
 
 
 def _listing(name: str, items: list[Any]) -> str:

@@ -69,8 +69,8 @@ class Pending:
         if isinstance(image, PIL.Image.Image):
             width, height = image.size
             channels = _PIL_CHANNELS.get(image.mode)
-            is_readable = channels and height and width
-            return Pending(image, PIL_IMAGE, channels or 0, height, width) if is_readable else None
+            if channels and height and width:
+                return Pending(image, PIL_IMAGE, channels, height, width)
         if type(image) is np.ndarray and image.dtype == np.uint8 and image.size:
             if image.ndim == 2:
                 return Pending(image, ARRAY, 1, *image.shape)
@@ -118,7 +118,8 @@ class Pending:
             source if self.is_stacked else (source,),
             self.size,
             crop=self.crop,
-            canvas=(self.height, self.width),
+            # Decoding can change a size: Pillow before 11 turns a TIFF upright only then.
+            canvas=(self.height, self.width) if self.offset else None,
             offset=self.offset,
             flip=self.flip,
             fill=self.fill or 0,
@@ -137,6 +138,6 @@ class Pending:
 
     def _as_pil_image(self, batch: torch.Tensor) -> PIL.Image.Image:
         pixels = batch.numpy().transpose(0, 2, 3, 1).data
-        image = PIL.Image.frombytes(self.source.mode, (self.width, self.height), pixels)
+        image = PIL.Image.frombytes(self.source.mode, (batch.size(3), batch.size(2)), pixels)
         image.info = self.source.info.copy()
         return image

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import PIL
 import torch
 from torchvision import transforms as v1
 from torchvision.transforms import InterpolationMode, v2
@@ -69,6 +70,8 @@ _PILLOW_MODES = ("nearest", "nearest-exact", "bilinear", "bicubic", "lanczos")
 _MODES: dict[Any, str] = {InterpolationMode(mode): mode for mode in _PILLOW_MODES}
 _MODES |= {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 _V2_MODES = _MODES | {mode: mode for mode in _PILLOW_MODES}
+# That fork has narrower weights, and so other bytes. Its versions are Pillow's, with this suffix.
+_IS_PILLOW_SIMD = ".post" in PIL.__version__
 
 
 @functools.cache
@@ -86,7 +89,7 @@ def _filter_of(step: Any, interpolation: Any, image: Pending) -> tuple[str, bool
     if mode is None or image.size is not None or image.offset is not None:
         return None
     if image.kind is PIL_IMAGE:
-        return mode, True
+        return None if _IS_PILLOW_SIMD else (mode, True)
     if not is_v2 or image.kind is ARRAY or not image.is_on_cpu or mode not in _tensor_modes():
         return None
     return None if mode == "lanczos" and not step.antialias else (mode, bool(step.antialias))

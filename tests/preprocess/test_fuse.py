@@ -324,6 +324,30 @@ def test_a_default_device_still_gets_the_result():
         assert fuse(v2.Compose([v2.Resize(9), v2.PILToTensor()]))(PIL_IMAGE).is_meta
 
 
+def test_vmap_sees_the_original():
+    transform = v2.Compose([v2.CenterCrop(9), v2.ToDtype(torch.float32, scale=True)])
+    batch = torch.stack([TENSOR, ~TENSOR])
+    assert torch.equal(torch.vmap(fuse(transform))(batch), transform(batch))
+
+
+def test_pillow_simd_does_its_own_resizes(monkeypatch):
+    monkeypatch.setattr("interp_ext.transforms._steps._IS_PILLOW_SIMD", True)
+    with mock.patch.object(_pending.Pending, "resize") as resize:
+        assert calls_for(v2_training(), PIL_IMAGE) == 1
+    assert not resize.called
+
+
+def test_an_image_whose_size_changes_as_it_is_decoded():
+    class Turning(Image.Image):
+        def load(self):
+            self._size = PIL_IMAGE.size
+            return super().load()
+
+    image = Turning()
+    vars(image).update(vars(PIL_IMAGE), _size=PIL_IMAGE.size[::-1])
+    assert_same(fuse(v1.ToTensor())(image), v1.ToTensor()(PIL_IMAGE))
+
+
 def test_a_compiler_sees_the_original():
     transform = torch.nn.Sequential(v1.CenterCrop(9), v1.ConvertImageDtype(torch.float32))
     compiled = torch.compile(fuse(transform), backend="eager", fullgraph=True)
