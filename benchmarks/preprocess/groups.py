@@ -62,6 +62,8 @@ def against_torchvision(size: Size) -> Iterator[Entry]:
         images = images_of(size, kind)
         for name, transform in recipes.TORCHVISION.items():
             pipelines: dict[str, Pipeline] = {TORCHVISION: transform, OURS: fuse(transform)}
+            if kind == PIL_IMAGE:  # There v1 has the same bytes, and is often faster.
+                pipelines[f"{TORCHVISION} v1"] = recipes.TORCHVISION_V1[name]
             yield f"{kind}, {name}", partial(_race, pipelines, images, FLOAT_BOUND)
 
 

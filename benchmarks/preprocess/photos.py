@@ -30,7 +30,9 @@ SIZES += [Size(3000, 4000, 6)]
 @functools.lru_cache(maxsize=1)
 def photos(size: Size) -> list[Image.Image]:
     """Each is a little smaller than the one before it."""
-    photo = Image.fromarray(skimage.data.coffee()).resize((size.width, size.height))
+    # Mirrored and not enlarged, since a blurred photograph decodes faster than a real one.
+    margins = (0, size.height), (0, size.width), (0, 0)
+    photo = Image.fromarray(np.pad(skimage.data.coffee(), margins, mode="symmetric"))
     return [photo.crop((0, 0, size.width - i, size.height - i)) for i in range(size.photos)]
 
 

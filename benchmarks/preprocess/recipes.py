@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from interp_ext import preprocess
@@ -15,17 +16,18 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CLIP_MEAN, CLIP_STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 
 
-def _normalised(*steps: Pipeline) -> Pipeline:
-    ending = v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)
-    transform: Pipeline = v2.Compose([*steps, *ending])
-    return transform
+def _recipes(version: Any, *to_float: Pipeline) -> dict[str, Pipeline]:
+    starts = {
+        "evaluation": [version.Resize(256), version.CenterCrop(224)],
+        "training": [version.RandomResizedCrop(224), version.RandomHorizontalFlip()],
+        "fixed": [version.Resize((224, 224))],
+    }
+    ending = [*to_float, version.Normalize(MEAN, STD)]
+    return {name: version.Compose(start + ending) for name, start in starts.items()}
 
 
-TORCHVISION = {
-    "evaluation": _normalised(v2.Resize(256), v2.CenterCrop(224)),
-    "training": _normalised(v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()),
-    "fixed": _normalised(v2.Resize((224, 224))),
-}
+TORCHVISION = _recipes(v2, v2.ToImage(), v2.ToDtype(torch.float32, scale=True))
+TORCHVISION_V1 = _recipes(v1, v1.ToTensor())
 
 
 def clip(image: Any) -> Any:
