@@ -1,7 +1,7 @@
 """int16 and uint16, against torch by way of float32, and against our own float32."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -46,7 +46,9 @@ class Integers:
         return f"integers -k '^{self.name}$'"
 
     def contests(self, settings: Settings) -> Iterator[Contest]:
-        x = self.case.make_input(settings.device)
+        # torch can't fill uint16 with noise.
+        x = replace(self.case, dtype="int16").make_input(settings.device)
+        x = x.view(getattr(torch, self.case.dtype))
         limits = torch.iinfo(x.dtype)
 
         def stock() -> Tensor:
