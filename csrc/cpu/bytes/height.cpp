@@ -37,6 +37,10 @@ void sum_rows(const PairedWeights& weights, int64_t target, int64_t any_pairs,
   }
 }
 
+template <bool kSplit>
+constexpr std::array kKernels{sum_rows<kSplit, kAnyPairs>, sum_rows<kSplit, 1>, sum_rows<kSplit, 2>,
+                              sum_rows<kSplit, 3>};
+
 }  // namespace
 
 HeightFilter::HeightFilter(const Table& table, int bits)
@@ -46,12 +50,9 @@ HeightFilter::HeightFilter(const Table& table, int bits)
 
 void HeightFilter::filter(int64_t target, const char* const* rows, const Planes& planes,
                           char* to) const {
-  static constexpr std::array kUnrolled{sum_rows<false, 1>, sum_rows<false, 2>, sum_rows<false, 3>};
   const int64_t pairs = (windows_[target].size() + 1) / 2;
-  const auto sum = weights_.is_split() ? sum_rows<true, kAnyPairs>
-                   : pairs > std::ssize(kUnrolled) || planes.run < kLanes
-                       ? sum_rows<false, kAnyPairs>
-                       : kUnrolled[pairs - 1];
+  const int unrolled = pairs > 3 || planes.run < kLanes ? kAnyPairs : pairs;
+  const auto sum = (weights_.is_split() ? kKernels<true> : kKernels<false>)[unrolled];
   sum(weights_, target, pairs, rows, planes, to);
 }
 

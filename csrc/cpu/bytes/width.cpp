@@ -108,7 +108,10 @@ INTERP_INLINE void sum_targets(const Blocks& blocks, int64_t pairs, RawVector* r
     for (int t = 0; t < kTargets; ++t) {
       const int16_t* pair = blocks.weights + t * stride + 2 * k;
       for (int s = 0; s < kStrands; ++s) {
-        const RawVector words = from[t][k * kStrands + s];
+        RawVector words = from[t][k * kStrands + s];
+#ifdef INTERP_CAN_PERMUTE
+        if constexpr (kSplit) asm("" : "+v"(words));  // Without this, GCC loads it twice.
+#endif
         add_pair_products(low[t][s], words, pair);
         if constexpr (kSplit) add_pair_products(high[t][s], words, pair + 2 * pairs);
       }
@@ -152,15 +155,20 @@ void sum_blocks(const Blocks& given) {
   }
 }
 
+template <int kStrands, bool kInterleaves, bool kSplit>
+auto unrolled(const PairedWeights& weights) {
+  if constexpr (kStrands == 3) {
+    if (weights.pairs() == 1) return sum_blocks<kStrands, kInterleaves, kSplit, 1>;
+    if (weights.pairs() == 2) return sum_blocks<kStrands, kInterleaves, kSplit, 2>;
+    if (weights.pairs() == 3) return sum_blocks<kStrands, kInterleaves, kSplit, 3>;
+  }
+  return sum_blocks<kStrands, kInterleaves, kSplit, kAnyPairs>;
+}
+
 template <int kStrands, bool kInterleaves>
 auto sum_kernel(const PairedWeights& weights) {
-  if (weights.is_split()) return sum_blocks<kStrands, kInterleaves, true, kAnyPairs>;
-  if constexpr (kStrands == 3) {
-    if (weights.pairs() == 1) return sum_blocks<kStrands, kInterleaves, false, 1>;
-    if (weights.pairs() == 2) return sum_blocks<kStrands, kInterleaves, false, 2>;
-    if (weights.pairs() == 3) return sum_blocks<kStrands, kInterleaves, false, 3>;
-  }
-  return sum_blocks<kStrands, kInterleaves, false, kAnyPairs>;
+  return weights.is_split() ? unrolled<kStrands, kInterleaves, true>(weights)
+                            : unrolled<kStrands, kInterleaves, false>(weights);
 }
 
 template <int kStrands>
