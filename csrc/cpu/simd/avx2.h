@@ -33,6 +33,14 @@ INTERP_INLINE RawVector unzip_qwords(RawVector v) {
   return _mm256_permute4x64_epi64(v, 0b11011000);
 }
 
+// Loads eight words into the upper halves of the dwords. Widening and shifting is one step more.
+INTERP_INLINE RawVector load_as_high_words(const void* from) {
+  const RawVector places = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908,
+                                             -1, 0xb0a, -1, 0xd0c, -1, 0xf0e);
+  return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i*)from)),
+                             places);
+}
+
 // The upper 16 bits of each dword of `first`, and then of `second`.
 INTERP_INLINE RawVector high_words(RawVector first, RawVector second) {
   return unzip_qwords(

@@ -30,6 +30,11 @@ INTERP_INLINE RawVector unzip_qwords(RawVector v) {
   return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), v);
 }
 
+// Loads 16 words into the upper halves of the dwords.
+INTERP_INLINE RawVector load_as_high_words(const void* from) {
+  return _mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i*)from)), 16);
+}
+
 // The upper 16 bits of each dword of `first`, and then of `second`.
 INTERP_INLINE RawVector high_words(RawVector first, RawVector second) {
   const RawVector odd =

@@ -89,6 +89,8 @@ template <class Sum, class T>
 INTERP_INLINE Vec<Sum> load(const T* from) {
   if constexpr (sizeof(T) == sizeof(Sum)) {
     return Vec<Sum>::loadu(from);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return widen<float, float>(load_as_high_words(from));
   } else if constexpr (2 * sizeof(T) == sizeof(Sum)) {
     return widen<Sum, T>(as_low_half(load_bytes<HalfRawVector>(from)));
   } else {

@@ -102,6 +102,8 @@ class PermutingHorizontal final : public FilterStep {
       });
     }
     mark_unused(weights, total_rounds * kLanes);
+    if (wide && paired && common_rounds <= 4 && common_rounds != kAnyRounds)
+      find_halving_leaves(weights);
     return true;
   }
 
@@ -135,6 +137,7 @@ class PermutingHorizontal final : public FilterStep {
   struct Leaf {
     int64_t first;                // The source element at which its first load starts.
     int64_t rounds, first_round;  // How many, and the first one's index in `weights_`.
+    bool halves;                  // See find_halving_leaves.
   };
 
   struct Geometry {
@@ -143,6 +146,42 @@ class PermutingHorizontal final : public FilterStep {
 
   void filter(const Lines& lines, const Geometry& geometry, Prefetcher& prefetcher) const {
     prefetcher = (this->*kernel_)(lines, geometry, prefetcher);
+  }
+
+  // AVX2 takes three instructions to select from two vectors, and one more to skip weights of 0. A
+  // leaf that reads every other source and has no such weight needs one in all, if its lanes are
+  // put in order only at the end. That is most leaves in the gradient of doubling.
+  static constexpr bool kHasHalving = kVectorBytes == 32 && sizeof(T) == 4;
+
+  void find_halving_leaves(T* weights) {
+    const int32_t* selectors = selectors_.data<int32_t>();
+    for (size_t i = 0; kHasHalving && channels_ == 1 && i < leaves_.size();
+         ++i, selectors += kLanes) {
+      Leaf& leaf = leaves_[i];
+      T *first = weights + leaf.first_round * kLanes, *end = first + leaf.rounds * kLanes;
+      leaf.halves = std::count(first, end, 0) == 0;
+      for (int lane = 0; lane < kLanes; ++lane) leaf.halves &= selectors[lane] == 2 * lane;
+      for (; leaf.halves && first < end; first += kLanes)
+        std::swap_ranges(first + 2, first + 4, first + 4);
+    }
+  }
+
+  template <int kRounds>
+  INTERP_INLINE static Vec<T> sum_halving(const T* source, const T* weights) {
+    Vec<T> sum(0);
+#ifdef CPU_CAPABILITY_AVX2
+    if constexpr (kHasHalving) {
+      for (int k = 0; k < kRounds; k += 2) {
+        const __m256 low = _mm256_loadu_ps(source + k), high = _mm256_loadu_ps(source + k + kLanes);
+        sum = _mm256_fmadd_ps(_mm256_loadu_ps(weights + k * kLanes),
+                              _mm256_shuffle_ps(low, high, 0b10001000), sum);
+        sum = _mm256_fmadd_ps(_mm256_loadu_ps(weights + (k + 1) * kLanes),
+                              _mm256_shuffle_ps(low, high, 0b11011101), sum);
+      }
+      sum = widen<T, T>(unzip_qwords(bits_of(sum)));
+    }
+#endif
+    return sum;
   }
 
   // How a leaf is summed: with one round for each load, with two, or at a depth above 1.
@@ -193,9 +232,15 @@ class PermutingHorizontal final : public FilterStep {
         const Selector selector[] = {load_selector(selectors, 0),
                                      load_selector(selectors, next_tap)};
         const T* source = from + leaf->first;
-        for (int r = 0; r < kRows; ++r) sums[r] = Vec<T>(0);
-        for (int64_t n = kRounds ? kRounds : leaf->rounds; n > 0;
-             n -= kPerLoad, source += load_stride) {
+        const bool halves =
+            kHasHalving && kVectors == 2 && kPerLoad == 2 && kRounds && leaf->halves;
+        for (int r = 0; r < kRows; ++r)
+          sums[r] = halves ? sum_halving<kRounds>(source + r * stride, weights) : Vec<T>(0);
+        if (halves) weights += kRounds * kLanes;
+        for (int64_t n = halves    ? 0
+                         : kRounds ? kRounds
+                                   : leaf->rounds;
+             n > 0; n -= kPerLoad, source += load_stride) {
           for (int r = 0; r < kRows; ++r) {
             const LoadedVectors<kVectors> loaded(source + r * stride);
             for (int k = 0; k < kPerLoad; ++k) {
