@@ -110,6 +110,21 @@ class Case:
         return Contest("backward", {**calls, LIMIT: limit, **others})
 
 
+@dataclass(frozen=True)
+class BasedOnCase:
+    """A benchmark that makes other contests of a case. Its module's name is its suite's."""
+
+    case: Case
+
+    @property
+    def name(self) -> str:
+        return self.case.name
+
+    @property
+    def arguments(self) -> str:
+        return f"{self.__module__.rpartition('.')[2]} -k '^{self.name}$'"
+
+
 def _option(key: str, value: object) -> str:
     flag = "--" + key.replace("_", "-")
     if value is True:

@@ -5,12 +5,11 @@ That defeats the kept output. Small calls go through more shapes than there are 
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import torch
 
-from ..case import Case
+from ..case import BasedOnCase
 from ..contest import OURS, TORCH, Call, Contest, Settings
 from . import models
 from .heldout import perturbed
@@ -24,18 +23,7 @@ def call_all(calls: Sequence[Call]) -> None:
         call()
 
 
-@dataclass(frozen=True)
-class Alternating:
-    case: Case
-
-    @property
-    def name(self) -> str:
-        return self.case.name
-
-    @property
-    def arguments(self) -> str:
-        return f"alternating -k '^{self.name}$'"
-
+class Alternating(BasedOnCase):
     def contests(self, settings: Settings) -> Iterator[Contest]:
         output = self.case.run_torch(torch.empty(tuple(self.case.shape), device="meta"))
         fitting = int(ELEMENTS_PER_CYCLE / (math.prod(self.case.shape) + output.numel()))

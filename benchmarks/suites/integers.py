@@ -1,7 +1,7 @@
 """int16 and uint16, against torch by way of float32, and against our own float32."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from interp_ext import interpolate
 
-from ..case import Case
+from ..case import BasedOnCase, Case
 from ..contest import OURS, TORCH, Contest, Settings
 
 SCAN, DEPTH = (1, 1, 96, 256, 256), (4, 1, 720, 1280)
@@ -33,18 +33,7 @@ CASES = [
 ]
 
 
-@dataclass(frozen=True)
-class Integers:
-    case: Case
-
-    @property
-    def name(self) -> str:
-        return self.case.name
-
-    @property
-    def arguments(self) -> str:
-        return f"integers -k '^{self.name}$'"
-
+class Integers(BasedOnCase):
     def contests(self, settings: Settings) -> Iterator[Contest]:
         # torch can't fill uint16 with noise.
         x = replace(self.case, dtype="int16").make_input(settings.device)

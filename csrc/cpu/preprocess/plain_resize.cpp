@@ -2,6 +2,7 @@
 #include <c10/util/SmallVector.h>
 
 #include "cpu/preprocess/preprocess.h"
+#include "cpu/runtime/caches.h"
 #include "cpu/simd/target.h"
 
 namespace interp_ext::cpu {
@@ -41,6 +42,10 @@ bool try_byte_images(const Problem& problem, const Threads& threads) {
   const bool is_dense = width.target_stride == 1 || (interleaved && width.target_stride == count &&
                                                      channels.target_stride == 1);
   if (!is_fast || !is_dense || height.source_length < kFewestRows) return false;
+
+  // The rows of a window are held whole. If they overflow the cache, a plan's tiles are better.
+  const double window = height.axis == kUnchanged ? 1 : window_bound(problem.axes[height.axis]);
+  if (window * width.target_length * std::min<int64_t>(count, 4) > caches.level2) return false;
 
   c10::SmallVector<Image, 1> images;
   for (int64_t i = 0; i < batch.target_length; ++i) {
