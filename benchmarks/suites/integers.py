@@ -7,9 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from interp_ext import interpolate
-
-from ..case import BasedOnCase, Case
+from ..case import IMPLEMENTATIONS, BasedOnCase, Case
 from ..contest import OURS, TORCH, Contest, Settings
 
 SCAN, DEPTH = (1, 1, 96, 256, 256), (4, 1, 720, 1280)
@@ -45,7 +43,7 @@ class Integers(BasedOnCase):
                 self.case.run_torch(x.float()).round_().clamp_(limits.min, limits.max).to(x.dtype)
             )
 
-        ours = partial(interpolate, **self.case.kwargs)
+        ours = partial(IMPLEMENTATIONS[OURS], **self.case.kwargs)
         if settings.check:
             # A last bit of a float32 coordinate moves noise by this share of its range.
             torch.testing.assert_close(ours(x).float(), stock().float(), rtol=0, atol=2e-4 * 2**16)

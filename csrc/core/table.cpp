@@ -12,8 +12,9 @@
 namespace interp_ext {
 namespace {
 
-// Writes what Taps::write_weights would, for antialiasing that drops the taps past an edge. Windows
-// are often shorter than a vector, so this works on the same tap of many outputs at once.
+// Writes what Taps::write_weights would, bit for bit, for antialiasing that drops the taps past an
+// edge. Windows are often shorter than a vector, so this works on the same tap of many outputs at
+// once.
 template <class Real, Filter kFilter>
 void fill_antialiased(const Axis& any_axis, Span outputs, Table& table) {
   constexpr int kAtOnce = 16;

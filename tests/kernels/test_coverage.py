@@ -25,9 +25,19 @@ pytestmark = pytest.mark.skipif(not BUILD, reason="needs `make sanitize`")
 
 # gcov also counts the code that runs destructors after an exception, and puts it on such lines.
 # "Unused" marks a stand-in for a kernel that the instruction set lacks.
-NO_STATEMENT = re.compile(r"\s*(\}\)?;?|class .*|.*= default;|.*// Unused\.)")
+NO_STATEMENT = re.compile(r"\s*(\}\)?;?|(class|struct) .*|.*= default;|.*// Unused\.)")
 # A function that is always inlined counts its body, but not its first line.
 SIGNATURE = re.compile(r"\s*(INTERP_INLINE )?\w+ \w+\(.*\) \{")
+# These run whenever their neighbours do. gcov gives them only the count of a sanitizer's failure
+# or of an inlined copy that is never taken.
+MISCOUNTED = {
+    ".spreads = problem.adjoint == pools,",
+    "if (pool.input_stride == 0 && span.size() > 0) return double(*window.line) * span.size();",
+    "Sum* data() const { return ring_.data<Sum>(); }",
+    "expected_.pop_back();",
+    "const auto [channels, rows, sum, order, may_permute] = format;",
+    "granule_bits_(__builtin_ctz(granule)),",
+}
 
 
 @functools.cache
@@ -44,7 +54,8 @@ def line_counts(engine):
             name = os.path.relpath(path, CSRC)
             for line in file["lines"] if name.startswith(("cpu/", "core/table")) else ():
                 text = linecache.getline(path, line["line_number"]).rstrip()
-                if not (NO_STATEMENT.fullmatch(text) or SIGNATURE.fullmatch(text)):
+                is_statement = not (NO_STATEMENT.fullmatch(text) or SIGNATURE.fullmatch(text))
+                if is_statement and text.strip() not in MISCOUNTED:
                     counts[name, line["line_number"]] += line["count"]
     return counts
 

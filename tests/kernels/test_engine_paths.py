@@ -15,6 +15,7 @@ from support.oracles import reference
 from support.tensors import random_tensor
 
 from interp_ext import _native, interpolate
+from interp_ext import resize as resize_axes
 
 CASES = [
     # Placed gradients: rows of several pieces, pixels of an odd size, and a strided gradient.
@@ -36,6 +37,9 @@ CASES = [
     # Nearest, where the source is contiguous along an axis that is resized.
     Case((1, 1, 77, 45), (70, 51), "nearest", torch.float16, "reversed_dims"),
     Case((1, 1, 5, 45), (40, 19), "nearest", layout="reversed_dims"),
+    # Bytes: a filter too large to keep, shared by several images, and a very narrow target.
+    Case((2, 3, 17, 70), (20, 12_000), "linear_aa", torch.uint8, "channels_last"),
+    Case((1, 3, 40, 300), (9, 3), "cubic_aa", torch.uint8),
     # Means of several parts whose windows share an element, and one value repeated.
     Case((1, 2, 200_003), (3,), "area"),
     Case((2, 3, 1, 1), (259, 257), "nearest", torch.float16),
@@ -48,7 +52,8 @@ CASES = [
 def test_matches_the_reference(case):
     with thread_count(7):
         check_case_forward(case, "cpu")
-        check_case_gradient(case, "cpu")
+        if case.dtype.is_floating_point:
+            check_case_gradient(case, "cpu")
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -57,6 +62,8 @@ def test_threads_change_no_bit(case):
 
     def both_ways(threads):
         with thread_count(threads):
+            if not x.is_floating_point():
+                return [resizer(case)(x)]
             return resizer(case)(x), input_gradient(resizer(case), x, gradient)
 
     def compare():
@@ -151,3 +158,18 @@ def test_another_machine_gives_the_same_bits(machine):
         finally:
             _native.assume_machine(*TYPICAL_MACHINE)
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("channels", [2, 4, 8, 16])
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, torch.float16, torch.float32, torch.float64], ids=str
+)
+def test_short_repeated_rows_are_transposed_in_any_order(dtype, channels):
+    planar = random_tensor((16, channels, 3, 3), dtype).permute(0, 2, 3, 1)
+
+    def nearest(x):
+        return resize_axes(x, (8, 2), dims=(1, 2), filter="nearest")
+
+    expected = nearest(planar.contiguous())
+    for actual in on_each_instruction_set("cpu", lambda: nearest(planar)).values():
+        assert_same_bits(actual, expected)

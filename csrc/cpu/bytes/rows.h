@@ -48,7 +48,7 @@ class Rows {
   // Rows to be made in `memory`, of which the last `kept` stay there.
   Rows(Buffer& memory, int64_t kept, PixelFormat format, int64_t width, Span span);
 
-  // Makes row y and perhaps some after it. Returns how many.
+  // Makes row y and perhaps some after it. Returns how many. Rows that exist never get here.
   virtual int64_t make(int64_t y) { __builtin_unreachable(); }  // Unused.
 
  private:

@@ -55,10 +55,11 @@ bool try_one_pixel(const Problem& problem, const Threads& threads) {
     return false;
   }
   const Problem ordered = with_ordered_dims(problem, &Dim::source_stride);
-  if (ordered.dims[ordered.rank - 1].axis == kUnchanged) return false;
+  const Dim& innermost = ordered.dims[ordered.rank - 1];
+  if (innermost.axis == kUnchanged && innermost.source_stride == 1) return false;
 
   Sampling sampling;
-  sampling.dims.push_back({1, 1, 0, 0, kUnchanged});
+  sampling.dims.push_back({1, 1, 0, 0, kUnchanged});  // In case there is no other.
   int64_t pixels = 1;
   for (const Dim& dim : std::span(ordered.dims, ordered.rank)) {
     pixels *= dim.target_length;

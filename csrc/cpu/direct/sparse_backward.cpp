@@ -11,12 +11,14 @@
 namespace interp_ext::cpu {
 namespace {
 
-constexpr int64_t kPiece = 1024;             // Rows are shared out in pieces of this many pixels.
+// Rows are shared out in pieces of this many pixels, or fewer if those are large.
+constexpr int64_t kPiecePixels = 1024, kPieceBytes = 16 << 10;
 constexpr int64_t kZeroedAtOnce = 16 << 10;  // Bytes. Few enough to stay in the first-level cache.
 constexpr int64_t kMostIndices = 1 << 19;    // A longer axis is done in segments instead.
 constexpr double kBytesPerThread = 128 << 10;
 
-// With weights, a plan is faster on denser targets, and on axes whose tables it would keep.
+// With weights, a plan is faster if more of the target is written, or if an image of it has fewer
+// elements: then making the tables again for each call would be most of the work.
 constexpr double kDensestWeighted = 0.25, kFewestWeighted = 4096;
 
 // The positions of one dimension of the target that are not zero, and where each comes from.
@@ -39,6 +41,8 @@ struct Scatter {
   c10::SmallVector<Level, kSlots> levels;  // Innermost first. The first is the row.
   int64_t pixel_bytes, target_bytes, rows = 1;
   bool is_weighted;
+
+  int64_t piece() const { return clamped<int64_t>(kPieceBytes / pixel_bytes, 1, kPiecePixels); }
 };
 
 void list_taps(const Axis& axis, Level& level) {
@@ -92,8 +96,11 @@ std::optional<Scatter> describe_scatter(const Problem& unordered) {
     Level level{dim.source_length, dim.source_stride * size, scatter.target_bytes};
     if (dim.axis != kUnchanged) {
       const Axis& axis = unordered.axes[dim.axis];
-      is_weighted ? list_taps(axis, level)
-                  : void(level.indices = nearest_indices(axis, {0, axis.out}));
+      if (is_weighted) {
+        list_taps(axis, level);
+      } else {
+        level.indices = nearest_indices(axis, {0, axis.out});
+      }
     }
     // Rounding, or a sample past the edge, can still make windows meet.
     if (level.length == 0 ||
@@ -111,18 +118,18 @@ std::optional<Scatter> describe_scatter(const Problem& unordered) {
 class Cursor {
  public:
   Cursor(const Scatter& scatter, int64_t piece)
-      : levels_(scatter.levels), position_(levels_.size()) {
+      : levels_(scatter.levels), piece_(scatter.piece()), position_(levels_.size()) {
     for (size_t i = 0; i < levels_.size(); ++i) {
-      const int64_t step = i == 0 ? kPiece : 1, steps = ceil_div(levels_[i].length, step);
+      const int64_t step = i == 0 ? piece_ : 1, steps = ceil_div(levels_[i].length, step);
       position_[i] = std::exchange(piece, piece / steps) % steps * step;
       if (i > 0) move(i, 1);
     }
   }
 
-  Span pixels() const { return {position_[0], std::min(position_[0] + kPiece, levels_[0].length)}; }
+  Span pixels() const { return {position_[0], std::min(position_[0] + piece_, levels_[0].length)}; }
 
   void advance() {
-    if ((position_[0] += kPiece) < levels_[0].length) return;
+    if ((position_[0] += piece_) < levels_[0].length) return;
     position_[0] = 0;
     for (size_t i = 1; i < levels_.size(); ++i) {
       move(i, -1);
@@ -149,6 +156,7 @@ class Cursor {
   }
 
   const std::span<const Level> levels_;
+  const int64_t piece_;
   c10::SmallVector<int64_t, kSlots> position_;
 };
 
@@ -237,7 +245,7 @@ bool try_sparse_backward(const Problem& problem, const Threads& threads) {
   const std::optional<Scatter> scatter = describe_scatter(problem);
   if (!scatter) return false;
   const auto kernel = choose_kernel(*scatter, problem.type);
-  const int64_t pieces = scatter->rows * ceil_div(scatter->levels.front().length, kPiece);
+  const int64_t pieces = scatter->rows * ceil_div(scatter->levels.front().length, scatter->piece());
   const auto run = [&](int64_t first, int64_t end) {
     kernel(problem, *scatter, {first, end}, end == pieces);
   };

@@ -12,6 +12,10 @@
 namespace interp_ext::cpu {
 namespace {
 
+// Shuffling and permuting need a table with an entry for each byte, dword or channel of a pixel.
+// From this many, it takes as many rows for each entry to repay making the table.
+constexpr int64_t kManyEntries = 4;
+
 class ChainBuilder {
  public:
   ChainBuilder(Slots& slots, const Problem& problem, Summation summation, SumOrder order,
@@ -44,11 +48,10 @@ class ChainBuilder {
       lengths_[s] = slots_[s].target_length;
     }
     const int row = chain_.row_slot;
-    // A shuffle's table has an entry for each dword or byte, and so needs many rows to pay.
     const int64_t pixel_bytes = channels_ * element_size_,
                   entries = pixel_bytes / (pixel_bytes % 4 ? 1 : 4);
-    const bool pays = lengths_[row] > 1 &&
-                      ((is_kept_ && entries < 4) || product(lengths_, 0, row) >= 4 * entries);
+    const bool pays = lengths_[row] > 1 && ((is_kept_ && entries < kManyEntries) ||
+                                            product(lengths_, 0, row) >= kManyEntries * entries);
     const bool shuffles = pays && axes_ > 0 && is_dense(&Slot::source_stride, row + 1) &&
                           is_dense(&Slot::target_stride, row);
     const PixelRow pixels{row, pixel_bytes, slots_[row].source_stride, slots_[row].source_length};
@@ -79,7 +82,8 @@ class ChainBuilder {
 
     const int row_slot = chain_.row_slot;
     const double rows = rows_at_hand();
-    const bool may_permute = is_kept_ || channels_ < 4 || rows >= 4 * channels_;
+    const bool may_permute =
+        is_kept_ || channels_ < kManyEntries || rows >= kManyEntries * channels_;
     const Workload work{
         slots_, row_slot, chain_.traffic, type_, {channels_, rows, sum_, sum_order_, may_permute}};
     const bool selects = selecting_pays(work, lengths_);

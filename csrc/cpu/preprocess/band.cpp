@@ -87,11 +87,13 @@ void write_covered(const PreprocessProblem& problem, const Band& band, Span rows
   const auto height = height_filter(image, visible_rows);
   const int64_t top = image.height.offset + visible_rows.first;
   const Span targets{rows.first - top, rows.end - top};
-  const HeightFilter* down = height->filter ? &*height->filter : nullptr;
+  const HeightFilter* vertical = height->filter ? &*height->filter : nullptr;
   const Span sources =
-      down ? Span{down->window(targets.first).first, down->window(targets.end - 1).end} : targets;
-  const bool height_first = down && image.height_first;
-  const int64_t batch = width->filter->batch_rows(), window = down ? down->longest_window() : 1;
+      vertical ? Span{vertical->window(targets.first).first, vertical->window(targets.end - 1).end}
+               : targets;
+  const bool height_first = vertical && image.height_first;
+  const int64_t batch = width->filter->batch_rows(),
+                window = vertical ? vertical->longest_window() : 1;
 
   const uint8_t* corner = image.data + band.channels.first * image.channel_stride +
                           width->sources.first * image.width.stride - format.order[0];
@@ -105,23 +107,24 @@ void write_covered(const PreprocessProblem& problem, const Band& band, Span rows
     }
     layout.row_stride = 1, layout.numbers = row_offsets.data(), layout.are_apart = true;
   }
-  Rows given(layout, format, width->sources.size(), sources);
-  Rows* last = &given;
+  Rows original(layout, format, width->sources.size(), sources);
+  Rows* last = &original;
   std::optional<Gathered> gathered;
-  std::optional<HeightFiltered> tall;
+  std::optional<HeightFiltered> by_height;
   if (!in_place)
-    last = &gathered.emplace(given, image, channels, height_first ? window : batch,
+    last = &gathered.emplace(original, image, channels, height_first ? window : batch,
                              workspace.gathered);
-  if (height_first) last = &tall.emplace(*last, *down, targets, batch, workspace.height);
-  WidthFiltered wide(*last, *width->filter, height_first ? 1 : window, workspace.width);
-  last = &wide;
-  if (down && !height_first) last = &tall.emplace(wide, *down, targets, 1, workspace.height);
+  if (height_first) last = &by_height.emplace(*last, *vertical, targets, batch, workspace.height);
+  WidthFiltered by_width(*last, *width->filter, height_first ? 1 : window, workspace.width);
+  last = &by_width;
+  if (vertical && !height_first)
+    last = &by_height.emplace(by_width, *vertical, targets, 1, workspace.height);
 
-  const bool writes_directly = last != &wide && canvas.takes_bytes();
+  const bool writes_directly = last != &by_width && canvas.takes_bytes();
   for (int64_t y = targets.first; y < targets.end; ++y) {
     canvas.fill_margins(top + y);
     if (writes_directly) {
-      tall->write(y, canvas.start_of(top + y), canvas.plane_stride());
+      by_height->write(y, canvas.start_of(top + y), canvas.plane_stride());
     } else {
       last->make_until(y + 1);
       canvas.write(top + y, last->row(y), *last);

@@ -24,10 +24,26 @@ struct WidthKey {
   bool operator==(const WidthKey&) const = default;
 };
 
-constexpr int kKept = 16;
-constexpr int64_t kLargestKept = 128 << 10;
-thread_local Recent<WidthKey, Width, kKept> widths;
-thread_local Recent<AxisKey, Height, kKept> heights;
+// Small filters are kept from call to call. A large one is kept only for the rest of its call.
+template <class Key, class Filter>
+struct Kept {
+  using Pointer = std::shared_ptr<const Filter>;
+
+  Pointer find(const Key& key) const {
+    const Pointer found = small.find(key);
+    return found ? found : large.find(key);
+  }
+
+  void keep(const Key& key, Pointer filter, int64_t bytes) {
+    bytes <= 128 << 10 ? small.keep(key, filter) : large.keep(key, filter);
+  }
+
+  Recent<Key, Filter, 16> small;
+  Recent<Key, Filter, 1> large;
+};
+
+thread_local Kept<WidthKey, Width> widths;
+thread_local Kept<AxisKey, Height> heights;
 
 bool copies(const AxisKey& key) { return !key.axis || is_nearest(key.axis->filter); }
 
@@ -81,7 +97,7 @@ std::shared_ptr<const Width> width_filter(const Image& image, Span visible, Pixe
     window = {window.first - sources.first, window.end - sources.first};
   const auto made =
       std::make_shared<Width>(Width{sources, make_width_filter(table, bits, key.format)});
-  if (made->filter->table_bytes() <= kLargestKept) widths.keep(key, made);
+  widths.keep(key, made, made->filter->table_bytes());
   return made;
 }
 
@@ -96,10 +112,13 @@ std::shared_ptr<const Height> height_filter(const Image& image, Span visible) {
     made->rows = table.compact();
     made->filter.emplace(table, bits);
   }
-  const int64_t bytes =
-      made->rows.capacity() * sizeof(int64_t) + (made->filter ? made->filter->table_bytes() : 0);
-  if (bytes <= kLargestKept) heights.keep(key, made);
+  heights.keep(key, made, bytes_of(made->rows) + (made->filter ? made->filter->table_bytes() : 0));
   return made;
+}
+
+void forget_large_filters() {
+  widths.large = {};
+  heights.large = {};
 }
 
 void forget_filters() {

@@ -25,4 +25,7 @@ std::shared_ptr<const Width> width_filter(const Image& image, Span visible, Pixe
                                           bool interleaved);
 std::shared_ptr<const Height> height_filter(const Image& image, Span visible);
 
+// Each thread calls this when it has done its part of a call.
+void forget_large_filters();
+
 }  // namespace interp_ext::cpu

@@ -1,16 +1,27 @@
 // Describes a plain resize of uint8 images as preprocessing.
 #include <c10/util/SmallVector.h>
 
+#include "cpu/bytes/width.h"
 #include "cpu/preprocess/preprocess.h"
-#include "cpu/runtime/caches.h"
-#include "cpu/simd/target.h"
 
 namespace interp_ext::cpu {
 namespace {
 
 constexpr Dim kAbsent{1, 1, 0, 0, kUnchanged};
-// With fewer rows, most lanes of a batch would be idle. A plan fills them from other images.
-constexpr int64_t kFewestRows = kVectorBytes / 4;
+
+bool suits_a_plan(const Problem& problem, const Dim& batch, int64_t channels, const Dim& height,
+                  const Dim& width) {
+  // Most lanes of a batch would be idle, or most targets of a block. A plan fills its lanes from
+  // other images, and has no blocks.
+  if (height.source_length < WidthFilter::kStrandRows) return true;
+  if (width.target_length < WidthFilter::kBlock / 2 &&
+      width.source_length > 4 * WidthFilter::kBlock)
+    return true;
+  // The rows of a window are held whole, and each row and each image takes an entry in a list.
+  const double window = height.axis == kUnchanged ? 1 : window_bound(problem.axes[height.axis]);
+  return window * width.target_length * std::min<int64_t>(channels, 4) > caches.level2 ||
+         8.0 * height.target_length + sizeof(Image) * double(batch.target_length) > caches.level2;
+}
 
 ImageAxis image_axis(const Problem& problem, const Dim& dim) {
   ImageAxis axis{dim.source_length, dim.target_length, dim.source_stride, 0};
@@ -41,11 +52,7 @@ bool try_byte_images(const Problem& problem, const Threads& threads) {
                                    : width.source_stride == 1;
   const bool is_dense = width.target_stride == 1 || (interleaved && width.target_stride == count &&
                                                      channels.target_stride == 1);
-  if (!is_fast || !is_dense || height.source_length < kFewestRows) return false;
-
-  // The rows of a window are held whole. If they overflow the cache, a plan's tiles are better.
-  const double window = height.axis == kUnchanged ? 1 : window_bound(problem.axes[height.axis]);
-  if (window * width.target_length * std::min<int64_t>(count, 4) > caches.level2) return false;
+  if (!is_fast || !is_dense || suits_a_plan(problem, batch, count, height, width)) return false;
 
   c10::SmallVector<Image, 1> images;
   for (int64_t i = 0; i < batch.target_length; ++i) {

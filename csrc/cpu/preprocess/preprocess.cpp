@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "cpu/preprocess/band.h"
+#include "cpu/preprocess/filters.h"
 
 namespace interp_ext::cpu {
 namespace {
@@ -74,6 +75,7 @@ void preprocess(const PreprocessProblem& problem, const Threads& threads) {
   std::atomic<size_t> next = 0;
   const auto take_tasks = [&](int64_t, int64_t) {
     for (size_t i; (i = next++) < tasks.size();) write_band(problem, tasks[i].band);
+    forget_large_filters();
   };
   if (workers == 1 || tasks.size() == 1) return take_tasks(0, 1);
   std::ranges::stable_sort(tasks, std::greater(), &Task::cycles);

@@ -12,8 +12,8 @@ struct RowFormat {
   double rows;  // How many rows a step can count on getting in one call.
   Scalar sum;   // The type of the sums: uint8 for fixed point.
   SumOrder order;
-  bool may_permute =
-      true;  // Not if making a table for every channel would cost more than it saves.
+  // False if making a table for every channel would cost more than it saves.
+  bool may_permute = true;
 };
 
 // Each `*_cycles` is the estimated cost of one row.

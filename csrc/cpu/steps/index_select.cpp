@@ -10,7 +10,13 @@ namespace {
 
 class IndexSelect : public Step {
  public:
-  explicit IndexSelect(SlotIndices indices) : indices_(std::move(indices)) {}
+  explicit IndexSelect(SlotIndices indices) : indices_(std::move(indices)) {
+    for (int s = 0; s < kSlots; ++s) {
+      const std::vector<int64_t>& chosen = indices_[s];
+      is_worth_transposing_[s] = chosen.empty() || (chosen.back() < 2 * std::ssize(chosen) &&
+                                                    std::ranges::is_sorted(chosen));
+    }
+  }
 
   Span sources(int slot, Span targets) const final {
     // Starts at 0, so that the indices can be used without subtracting an offset.
@@ -103,6 +109,9 @@ class IndexSelect : public Step {
   const SlotIndices indices_;
 
  private:
+  // Whether a slot's sources are taken in order, and at least half of them.
+  std::array<bool, kSlots> is_worth_transposing_;
+
   // Copies by transposing blocks, if the source and target are contiguous along different slots.
   // Returns false, having done nothing, otherwise.
   template <int kSize>
@@ -115,11 +124,10 @@ class IndexSelect : public Step {
     if (to.element_size != kSize) return false;
     const int read = dense_slot(from), written = dense_slot(to);
     if (read < 0 || written < 0 || read == written) return false;
-    // Where indices choose the columns, most of those that are transposed should be of use.
+    if (!is_worth_transposing_[read]) return false;
+    // How many source columns there are to read.
     const int64_t width = indices_[read].empty() ? to.box[read].size() : from.box[read].end;
-    if (width < 16 / kSize ||
-        (!indices_[read].empty() && indices_[read].back() >= 2 * std::ssize(indices_[read])))
-      return false;
+    if (width < 16 / kSize) return false;
     if (to.box[read].size() * to.box[written].size() < 32) return false;
 
     View corners = to;

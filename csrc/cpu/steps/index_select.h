@@ -11,6 +11,7 @@ namespace interp_ext::cpu {
 constexpr int64_t kLongCopy = 32 << 10;
 
 // In a slot that has indices, target i is a copy of source indices[i]. Other slots are unchanged.
+// Indices ascend, except in a slot into which a plan has joined short rows.
 using SlotIndices = std::array<std::vector<int64_t>, kSlots>;
 StepPointer make_index_select(SlotIndices indices);
 

@@ -52,8 +52,9 @@ void end_openmp_threads() {
 
 cpu::Threads torch_threads() {
   const int count = at::in_parallel_region() ? 1 : at::get_num_threads();
-  // torch wakes all of its threads, however few get work. If there are more of them than cores,
-  // each must also wait for its turn.
+  // torch wakes all of its threads, however few get work, which takes a little longer for each. If
+  // there are more of them than cores, each must also wait for its turn. That takes about as long
+  // as three shares of work, and threads save at least half of the work.
   const bool take_turns = count > std::ceil(machine().cores);
   return {count, share, take_turns ? 6.0 * count : 2 + std::max(0, count - 2) / 8.0};
 }
