@@ -84,7 +84,10 @@ def reference(x: Tensor, shape: Sequence[int], kwargs: dict[str, Any]) -> Tensor
     mode = kwargs.get("mode", "nearest")
     scales = explicit_scales(kwargs, x.ndim - 2)
     plain = x.is_floating_point() and not kwargs.get("antialias")
-    for dim in reversed(range(2, x.ndim)):
+    dims = list(reversed(range(2, x.ndim)))
+    if x.is_floating_point():  # Bytes must keep torch's order. Others shrink first, to stay small.
+        dims.sort(key=lambda dim: shape[dim] / x.shape[dim])
+    for dim in dims:
         inputs, outputs, scale = x.shape[dim], shape[dim], scales[dim - 2]
         if inputs == outputs and not (plain and mode == "bicubic" and scale):
             continue
@@ -127,6 +130,8 @@ def _by_formula(rows: Tensor, outputs: int, scale: float | None, kwargs: dict[st
     # Worked out in float64 and rounded once, as a fused multiply-add would.
     positions = (step * (torch.arange(outputs).double() + shift) - shift).to(rows.dtype)
     radius = 2 if kwargs["mode"] == "bicubic" else 1
+    if outputs > 4096 * inputs:
+        rows = rows.double()  # Or the gradient, a sum of so many terms, would drift.
     result = rows.new_zeros(())
     for offset in range(1 - radius, 1 + radius):
         taps = positions.floor() + offset

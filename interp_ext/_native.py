@@ -89,7 +89,7 @@ def use_cpu_engine(address: int | None) -> None:
 def empty_cache() -> None:
     """Frees the CPU memory that is held for later calls.
 
-    That is the last large output to have been freed, and the calling thread's filter tables.
+    That is the one large freed output that is kept, and the calling thread's filter tables.
 
     Example:
         >>> empty_cache()

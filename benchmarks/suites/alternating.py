@@ -1,6 +1,6 @@
 """The kinds of calls in `models`, each going through several shapes in turn.
 
-That defeats the kept output. Small calls go through more shapes than there are cached plans.
+So outputs keep changing size, and small calls go through more shapes than there are cached plans.
 """
 
 import math

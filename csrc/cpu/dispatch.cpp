@@ -68,7 +68,8 @@ void resize(const Problem& problem, const Threads& threads) {
   if (has_few_lines(problem)) {
     // A plan runs several times as fast as few_lines but is slow to make, and audio seldom repeats
     // a length. So a shape gets a plan on its second call, and by_tap keeps the bits the same.
-    const bool plans = total <= kLargestTable && cache.seen_before(problem);
+    const bool plans =
+        total <= kLargestTable && !has_long_repeats(problem) && cache.seen_before(problem);
     return plans ? cache.run(problem, SumOrder::by_tap, threads)
                  : resize_few_lines(problem, threads);
   }

@@ -24,6 +24,7 @@ class Transpose {
 
   at::Tensor operator()(const at::Tensor& gradient, c10::SymIntArrayRef size) const {
     if (!gradient.defined()) return {};
+    if (at::Tensor shared = shared_equally(gradient, size); shared.defined()) return shared;
     const auto if_any = [](c10::ArrayRef<double> values) {
       return values.empty() ? std::nullopt : std::optional(values);
     };
@@ -41,6 +42,21 @@ class Transpose {
   }
 
  private:
+  // The gradient of a global mean is one value for each plane. Like torch's, it is only expanded,
+  // so that its reader need not fetch it from memory. Returns no tensor for any other call.
+  at::Tensor shared_equally(const at::Tensor& gradient, c10::SymIntArrayRef size) const {
+    if (!adjoint_ || rules_.filter != Filter::pool) return {};
+    c10::SymDimVector sizes(gradient.sym_sizes());
+    double count = 1;
+    for (size_t i = 0; i < dims_.size(); ++i) {
+      c10::SymInt& length = sizes[c10::maybe_wrap_dim(dims_[i], gradient.dim())];
+      if (length.maybe_as_int() != 1 || !size[i].maybe_as_int()) return {};
+      length = size[i];
+      count *= *size[i].maybe_as_int();
+    }
+    return gradient.div(count).expand_symint(sizes);
+  }
+
   c10::DimVector dims_;
   c10::SmallVector<double, 3> scale_, region_;
   Rules rules_;

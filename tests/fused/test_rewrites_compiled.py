@@ -127,3 +127,14 @@ def test_aotinductor_packages_get_the_fused_ops(tmp_path):
     torch.testing.assert_close(packaged(*other), model(*other))
     ops = set(our_ops(packaged, *other)) - {"resize_argmax"}  # Older torches get `max` for it.
     assert ops == {"resize_cross_entropy", "resize_max", "resize_threshold"}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_channels_last_mask_is_interleaved_by_our_kernel(dynamic):
+    def model(x):
+        return up(x, (2 * x.shape[2], 31)) > 0.5
+
+    x = random_tensor((2, 19, 5, 7)).contiguous(memory_format=torch.channels_last)
+    compiled = torch.compile(model, fullgraph=True, dynamic=dynamic)
+    assert_same_results(compiled, model, x)
+    assert our_ops(compiled, x) == ["resize", "resize_threshold"]

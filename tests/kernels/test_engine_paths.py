@@ -27,6 +27,9 @@ CASES = [
     Case((2, 3, 131, 127), (9, 11), "cubic", torch.bfloat16, "channels_last"),
     Case((1, 19, 90, 100), (10, 9), "linear", layout="channels_last"),
     Case((2, 2, 23, 41, 67), (3, 5, 7), "linear_corners", torch.float64, "every_other"),
+    # A few lines whose sources are repeated hundreds of times.
+    Case((2, 2, 37), (11_003,), "nearest"),
+    Case((1, 3, 5), (40_001,), "nearest", torch.float16, "every_other"),
     # Volumes to one pixel.
     Case((5, 700, 3, 4, 6), (1, 1, 1), "linear", layout="cropped"),
     Case((2, 3, 4, 5, 2), (1, 1, 1), "linear", torch.bfloat16),
@@ -173,3 +176,13 @@ def test_short_repeated_rows_are_transposed_in_any_order(dtype, channels):
     expected = nearest(planar.contiguous())
     for actual in on_each_instruction_set("cpu", lambda: nearest(planar)).values():
         assert_same_bits(actual, expected)
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+def test_a_global_means_gradient_is_the_adjoint_without_its_memory(dtype, layout):
+    x, gradient = random_tensor((2, 5, 23, 31), dtype, layout), random_tensor((2, 5, 1, 1), dtype)
+    expected = torch.ops.interp_ext.resize(gradient, [2, 3], [23, 31], filter="pool", adjoint=True)
+    actual = input_gradient(lambda x: interpolate(x, 1, mode="area"), x, gradient)
+    assert actual.stride()[2:] == (0, 0)
+    torch.testing.assert_close(actual, expected, rtol=torch.finfo(dtype).eps, atol=0)

@@ -93,6 +93,22 @@ def test_only_one_freed_output_is_kept_and_never_a_live_one():
     assert kept < 3000 * 3000 * 4 + ALLOWANCE
 
 
+def test_smaller_outputs_share_the_kept_block_and_leave_it_whole():
+    def filled(value, megabytes):
+        return interpolate(torch.full((1, 1, 1, 1), value), size=(megabytes, 2**18))
+
+    empty_cache()
+    start = filled(0.0, 120).data_ptr()
+    first, second, third = filled(1.0, 40), filled(2.0, 34), filled(3.0, 46)
+    assert [x.data_ptr() - start for x in (first, second, third)] == [0, 40 << 20, 74 << 20]
+    del second
+    again = filled(4.0, 32)
+    assert [x.aminmax() for x in (first, again, third)] == [(1, 1), (4, 4), (3, 3)]
+    del again, third, first
+    assert filled(5.0, 120).data_ptr() == start
+    empty_cache()
+
+
 def resident_bytes():
     ctypes.CDLL(None).malloc_trim(0)
     return memory.status_bytes("VmRSS")

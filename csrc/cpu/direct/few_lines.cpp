@@ -7,6 +7,7 @@
 #include "core/table.h"
 #include "cpu/runtime/buffer.h"
 #include "cpu/simd/convert.h"
+#include "cpu/simd/reduce.h"
 
 namespace interp_ext::cpu {
 namespace {
@@ -55,9 +56,26 @@ INTERP_INLINE Sum add_tap(Sum sum, Sum weight, Sum value) {
   return weight == 0 ? sum : multiply_add(weight, value, sum);
 }
 
+// Nearest, where each source is repeated so often that finding its last target beats listing all.
+template <class Element>
+void repeat(const FewLines& few, Span targets) {
+  const Axis& axis = few.problem.axes[0];
+  for (int64_t first = targets.first, end; first < targets.end; first = end) {
+    const int64_t index = with_coordinate_type(
+        axis, [&]<class Real>(Real) { return nearest_index<Real>(axis, first); });
+    end = std::min(targets.end, readers_of(axis, {index, index + 1}).end);
+    for (int line = 0; line < few.lines; ++line) {
+      const Element value = few.source<Element>(line)[index * few.along.source_stride];
+      fill(few.target<Element>(line), 1, {first, end}, value);
+    }
+  }
+}
+
 template <int kBytes>
 void copy(const FewLines& few, Span targets, Buffer&) {
   using Element = std::array<char, kBytes>;
+  if (has_long_repeats(few.problem))
+    return repeat<typename at::vec::int_of_size<kBytes>::type>(few, targets);
   const std::vector<int64_t> indices = nearest_indices(few.problem.axes[0], targets);
   const Dim along = few.along;
   for (int line = 0; line < few.lines; ++line) {
@@ -289,6 +307,14 @@ bool has_few_lines(const Problem& problem) {
   const Axis& axis = problem.axes[0];
   const bool has_long_windows = problem.adjoint && axis.out >= kLongWindow * axis.in;
   return lines <= (has_long_windows ? kMostLines : kFewLines) && choose_kernel(problem);
+}
+
+bool has_long_repeats(const Problem& problem) {
+  const Axis& axis = problem.axes[0];
+  if (problem.adjoint || !is_nearest(axis.filter) || axis.step > 1.0 / 64) return false;
+  return std::ranges::any_of(std::span(problem.dims, problem.rank), [](const Dim& dim) {
+    return dim.axis != kUnchanged && dim.target_stride == 1;
+  });
 }
 
 void resize_few_lines(const Problem& problem, const Threads& threads) {

@@ -11,6 +11,9 @@ constexpr int kFewLines = 8;
 
 bool has_few_lines(const Problem& problem);
 
+// Whether those lines repeat each source so often that a plan would be no faster.
+bool has_long_repeats(const Problem& problem);
+
 // Adds each target's taps one at a time, in order. A plan with SumOrder::by_tap gives the same
 // bits.
 void resize_few_lines(const Problem& problem, const Threads& threads);

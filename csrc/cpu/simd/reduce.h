@@ -1,4 +1,4 @@
-// Sums and fills of long ranges of memory, for mean_pool.
+// Sums and fills of long ranges of memory.
 #pragma once
 
 #include <bit>

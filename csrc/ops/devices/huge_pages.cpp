@@ -6,7 +6,9 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include <atomic>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
 #endif
 
 namespace interp_ext {
@@ -23,71 +25,106 @@ constexpr size_t kHeldBytes = 64 << 20;
 
 uintptr_t next_huge_page(uintptr_t n) { return (n + kHugePage - 1) & -kHugePage; }
 
-std::atomic<int64_t> forks;
-
-// The header that lies just before the data of a block with its own mapping.
-struct Mapping {
-  void* start;
-  size_t data_bytes;
-  int64_t forks_before;
-
-  static Mapping& of(void* data) { return static_cast<Mapping*>(data)[-1]; }
+// Whole huge pages: a mapping, or a part of one.
+struct Block {
+  char* data = nullptr;
+  size_t bytes = 0;
+  int64_t mapping = 0;  // Mappings are numbered in the order that they were made.
 };
 
-void* map(size_t bytes) {
-  void* start =
-      mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) return nullptr;
-  void* data = reinterpret_cast<void*>(next_huge_page(uintptr_t(start) + sizeof(Mapping)));
-  madvise(data, bytes, MADV_HUGEPAGE);
-  Mapping::of(data) = {start, bytes, forks};
-  return data;
+void unmap(Block block) {
+  if (block.bytes > 0) munmap(block.data, block.bytes);
 }
 
-void unmap(void* data) {
-  if (data) munmap(Mapping::of(data).start, Mapping::of(data).data_bytes + kHugePage);
-}
-
-// The last such block that was freed, kept for the next output. New huge pages must be zeroed, and
-// that is twenty times as slow in a virtual machine that returns free memory to its host.
+// Keeps one freed block for later outputs. New huge pages must be zeroed, and that is twenty times
+// as slow in a virtual machine that returns free memory to its host.
 //
-// Pages past kHeldBytes are marked MADV_FREE, so the system can take them back. The others are not,
-// because marking a page interrupts every thread and costs a tenth as much as writing it.
-std::atomic<void*> spare;
+// A smaller output takes only the front of the block, and joins the rest again when it is freed. So
+// outputs of changing sizes all find their pages there, and none holds more than it needs.
+class Blocks {
+ public:
+  void* acquire(size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    if (spare_.bytes < bytes) {
+      unmap(std::exchange(spare_, {}));
+      spare_ = map(bytes);
+      if (spare_.bytes == 0) return nullptr;
+    }
+    live_[spare_.data] = {spare_.data, bytes, spare_.mapping};
+    spare_.bytes -= bytes;
+    return std::exchange(spare_.data, spare_.data + bytes);
+  }
 
-void* acquire(size_t bytes) {
-  void* data = spare.exchange(nullptr);
-  const size_t size = data ? Mapping::of(data).data_bytes : 0;
-  if (size >= bytes && size <= bytes + bytes / 8) return data;
-  unmap(data);
-  return map(bytes);
-}
+  void release(void* data) {
+    const std::lock_guard lock(mutex_);
+    Block block = live_.extract(data).mapped();
+    if (block.mapping <= last_before_fork_ || block.bytes > kLargestSpare) return unmap(block);
+    const bool touches =
+        block.data + block.bytes == spare_.data || spare_.data + spare_.bytes == block.data;
+    if (touches && block.mapping == spare_.mapping) {
+      block = {std::min(block.data, spare_.data), block.bytes + spare_.bytes, block.mapping};
+      spare_ = {};
+    }
+    // Pages past kHeldBytes are marked, so that the system can take them back. The others are not,
+    // because marking a page interrupts every thread and costs a tenth as much as writing it.
+    const bool is_kept =
+        block.bytes >= spare_.bytes &&
+        (block.bytes <= kHeldBytes ||
+         madvise(block.data + kHeldBytes, block.bytes - kHeldBytes, MADV_FREE) == 0);
+    unmap(is_kept ? std::exchange(spare_, block) : block);
+  }
+
+  void release_spare() {
+    const std::lock_guard lock(mutex_);
+    unmap(std::exchange(spare_, {}));
+  }
+
+  // A fork makes a block copy-on-write, and the next write splits its huge pages for good. So no
+  // block from before a fork is reused.
+  void before_fork() {
+    mutex_.lock();
+    last_before_fork_ = mappings_;
+    unmap(std::exchange(spare_, {}));
+  }
+
+  void after_fork() { mutex_.unlock(); }
+
+ private:
+  // Returns an empty block if there is no room.
+  Block map(size_t bytes) {
+    void* start = mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) return {};
+    const size_t skipped = next_huge_page(uintptr_t(start)) - uintptr_t(start);
+    char* data = static_cast<char*>(start) + skipped;
+    unmap({data - skipped, skipped});
+    unmap({data + bytes, kHugePage - skipped});
+    madvise(data, bytes, MADV_HUGEPAGE);
+    return {data, bytes, ++mappings_};
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<void*, Block> live_;
+  Block spare_;
+  int64_t mappings_ = 0, last_before_fork_ = 0;
+};
+
+Blocks& blocks = *new Blocks;  // Never freed: tensors outlive statics.
 
 void release(void* data) {
   c10::profiledCPUMemoryReporter().Delete(data);
-  if (Mapping::of(data).forks_before != forks) return unmap(data);
-  const size_t size = Mapping::of(data).data_bytes;
-  const bool kept =
-      size <= kHeldBytes || (size <= kLargestSpare && madvise(static_cast<char*>(data) + kHeldBytes,
-                                                              size - kHeldBytes, MADV_FREE) == 0);
-  unmap(kept ? spare.exchange(data) : data);
+  blocks.release(data);
 }
 
-// A fork makes a block copy-on-write, and the next write splits its huge pages for good. So no
-// block from before a fork is reused.
-void before_fork() {
-  ++forks;
-  release_spare_output();
-}
-
-[[maybe_unused]] const int fork_handler = pthread_atfork(before_fork, nullptr, nullptr);
+[[maybe_unused]] const int fork_handler = pthread_atfork(
+    [] { blocks.before_fork(); }, [] { blocks.after_fork(); }, [] { blocks.after_fork(); });
 
 class HugePageAllocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
     c10::Allocator* usual = c10::GetCPUAllocator();
     if (bytes >= kOwnMapping && usual == c10::GetDefaultCPUAllocator()) {
-      if (void* data = acquire(next_huge_page(bytes))) {
+      if (void* data = blocks.acquire(next_huge_page(bytes))) {
         c10::profiledCPUMemoryReporter().New(data, bytes);
         return {data, data, release, c10::kCPU};
       }
@@ -107,7 +144,7 @@ c10::Allocator* output_allocator() {
   return allocator;
 }
 
-void release_spare_output() { unmap(spare.exchange(nullptr)); }
+void release_spare_output() { blocks.release_spare(); }
 
 #else
 

@@ -9,8 +9,15 @@ import torch
 from torch.fx import Node
 from torch.utils._python_dispatch import _disable_current_modes
 
+from interp_ext._integrations import schema
 from interp_ext._integrations.rewrites.chains import Chain
-from interp_ext._integrations.rewrites.nodes import Handlers, example, is_plain_tensor, name_of
+from interp_ext._integrations.rewrites.nodes import (
+    Handlers,
+    always_equal,
+    example,
+    is_plain_tensor,
+    name_of,
+)
 from interp_ext.fused import _ops
 
 aten = torch.ops.aten
@@ -107,7 +114,7 @@ def _compare(chain: Chain, node: Node, input: Any, other: Any) -> Reader | None:
 
     def emit(resize: tuple[Any, ...]) -> dict[Node, Node]:
         arguments = (*resize, value, comparison, None)
-        return {node: node.graph.call_function(_ops.THRESHOLD, arguments)}
+        return {node: _emit_threshold(chain, node, arguments)}
 
     return Reader(chain, node, emit)
 
@@ -129,9 +136,24 @@ def _compare_with_variable(chain: Chain, node: Node, comparison: str, other: Nod
         value = call(aten.to.dtype, (call(aten.add.Tensor, (zero, other)), wide))
         value = call(aten.clamp.default, (value, *bounds))
         shifted = call(aten.sub.Tensor, (call(aten.to.dtype, (resize[0], wide)), value))
-        return {node: call(_ops.THRESHOLD, (shifted, *resize[1:], 0.0, comparison, None))}
+        return {node: _emit_threshold(chain, node, (shifted, *resize[1:], 0.0, comparison, None))}
 
     return Reader(chain, node, emit)
+
+
+def _emit_threshold(chain: Chain, node: Node, arguments: tuple[Any, ...]) -> Node:
+    call, old = node.graph.call_function, example(node)
+    mask = call(_ops.THRESHOLD, arguments)
+    is_interleaved = old.dim() == chain.axes + 2 and always_equal(old.stride(1), 1)
+    if not (old.is_cpu and is_interleaved) or always_equal(old.size(1), 1):
+        return mask
+    # The op's mask is planar. Inductor would interleave it a byte at a time, which takes longer
+    # than the whole of torch's resize. A resize that changes nothing does it with vectors.
+    axes = list(range(2, old.dim()))
+    pixels = call(aten.permute.default, (mask, [0, *axes, 1]))
+    channels = call(aten.sym_size.int, (mask, 1))
+    dense = call(schema.RESIZE, (pixels, [-1], [channels], None, "nearest_floor"))
+    return call(aten.permute.default, (dense, [0, -1, *range(1, old.dim() - 1)]))
 
 
 @_readers.register("cross_entropy", "nll_loss")
