@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
+#include <torch/headeronly/version.h>
 #include <torch/library.h>
 
 #include "ops/schema.h"
@@ -45,7 +46,10 @@ class Transpose {
   // The gradient of a global mean is one value for each plane. Like torch's, it is only expanded,
   // so that its reader need not fetch it from memory. Returns no tensor for any other call.
   at::Tensor shared_equally(const at::Tensor& gradient, c10::SymIntArrayRef size) const {
-    if (!adjoint_ || rules_.filter != Filter::pool) return {};
+    // Code for an older torch may write to the gradient, which an expanded tensor refuses.
+    if (std::pair(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR) < std::pair(2, 16)) return {};
+    if (!adjoint_ || rules_.filter != Filter::pool || rules_.arithmetic != Arithmetic::torch)
+      return {};
     c10::SymDimVector sizes(gradient.sym_sizes());
     double count = 1;
     for (size_t i = 0; i < dims_.size(); ++i) {

@@ -184,5 +184,5 @@ def test_a_global_means_gradient_is_the_adjoint_without_its_memory(dtype, layout
     x, gradient = random_tensor((2, 5, 23, 31), dtype, layout), random_tensor((2, 5, 1, 1), dtype)
     expected = torch.ops.interp_ext.resize(gradient, [2, 3], [23, 31], filter="pool", adjoint=True)
     actual = input_gradient(lambda x: interpolate(x, 1, mode="area"), x, gradient)
-    assert actual.stride()[2:] == (0, 0)
+    assert (actual.stride()[2:] == (0, 0)) == (torch.__version__ >= "2.16")
     torch.testing.assert_close(actual, expected, rtol=torch.finfo(dtype).eps, atol=0)
