@@ -4,14 +4,12 @@ import ctypes
 import re
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 import interp_ext
-
-SMALLEST_KEPT_OUTPUT = 32 * 2**20
 
 
 def extra_bytes(call: Callable[[], Tensor]) -> int:
@@ -22,9 +20,10 @@ def extra_bytes(call: Callable[[], Tensor]) -> int:
 def peak_beyond_result(call: Callable[[], Tensor]) -> int:
     if sys.platform != "linux":
         raise ValueError("extra memory is only measured on Linux")
-    # Free memory that is still resident would hide an allocation, be it malloc's or the last large
-    # output. A live large output takes the place of that one.
-    _occupant = interp_ext.interpolate(torch.ones(1, 1, 1), SMALLEST_KEPT_OUTPUT // 4)
+    # Free memory that is still resident would hide an allocation, be it malloc's or the kept
+    # output. Another thread releases that, so that this one's plans stay.
+    with ThreadPoolExecutor(1) as other_thread:
+        other_thread.submit(interp_ext.empty_cache).result()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = status_bytes("VmRSS")
