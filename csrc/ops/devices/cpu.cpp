@@ -25,42 +25,37 @@ at::Tensor allocate(const at::Tensor& input, c10::IntArrayRef sizes, c10::Memory
   return allocate_as(input, sizes, input.scalar_type(), format);
 }
 
-void run(const Pass& pass) {
-  const cpu::Engine* engine = chosen_engine();
-  if (!engine) return run_with_torch_ops(pass);
+// Engines use the standard library's containers, whose failures torch would not report as its own.
+// The error's text is `message`, joined.
+void raising_out_of_memory(auto work, const auto&... message) {
   try {
-    engine->resize(describe_problem(pass), torch_threads());
-    return;
+    return work();
   } catch (const std::bad_alloc&) {
   } catch (const std::length_error&) {
   }
-  TORCH_CHECK_WITH(OutOfMemoryError, false, "can't allocate the filter tables to resize ",
-                   pass.source.sizes(), " to ", pass.target.sizes());
+  TORCH_CHECK_WITH(OutOfMemoryError, false, message...);
+}
+
+void run(const Pass& pass) {
+  const cpu::Engine* engine = chosen_engine();
+  if (!engine) return run_with_torch_ops(pass);
+  raising_out_of_memory([&] { engine->resize(describe_problem(pass), torch_threads()); },
+                        "can't allocate the filter tables to resize ", pass.source.sizes(), " to ",
+                        pass.target.sizes());
 }
 
 void run_fused(const at::Tensor& input, const FusedProblem& problem) {
   const cpu::Engine* engine = chosen_engine();
   TORCH_CHECK_NOT_IMPLEMENTED(engine && engine->fused, "this engine has no fused kernels");
-  try {
-    engine->fused(problem, torch_threads());
-    return;
-  } catch (const std::bad_alloc&) {
-  } catch (const std::length_error&) {
-  }
-  TORCH_CHECK_WITH(OutOfMemoryError, false, "can't allocate the tables and rows to resize ",
-                   input.sizes());
+  raising_out_of_memory([&] { engine->fused(problem, torch_threads()); },
+                        "can't allocate the tables and rows to resize ", input.sizes());
 }
 
 void run_preprocess(c10::Device, const PreprocessProblem& problem) {
   const cpu::Engine* engine = chosen_engine();
   TORCH_CHECK_NOT_IMPLEMENTED(engine && engine->preprocess, "this engine can't preprocess");
-  try {
-    engine->preprocess(problem, torch_threads());
-    return;
-  } catch (const std::bad_alloc&) {
-  } catch (const std::length_error&) {
-  }
-  TORCH_CHECK_WITH(OutOfMemoryError, false, "can't allocate the tables and rows to preprocess");
+  raising_out_of_memory([&] { engine->preprocess(problem, torch_threads()); },
+                        "can't allocate the tables and rows to preprocess");
 }
 
 constexpr PreprocessBackend kPreprocessBackend{allocate_as, run_preprocess};
